@@ -37,7 +37,7 @@ test-jetson: $(VENV)/dev.stamp system
 
 test-tensorrt: $(VENV)/dev.stamp
 	$(BIN)/python -c "import tensorrt" || $(INSTALL) --editable '.[tensorrt]'
-	COVEY_TEST_REAL_TENSORRT=1 $(BIN)/pytest tests/onboard/test_tensorrt.py -k test_gpu
+	COVEY_TEST_REAL_TENSORRT=1 $(BIN)/pytest tests/onboard/policy/test_tensorrt.py -k test_gpu
 
 # mypy and import-linter can't follow package-dir, so they get a folder with a link named covey.
 lint: $(VENV)/dev.stamp

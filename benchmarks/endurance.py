@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from covey.onboard import load_policy
-from covey.onboard.radio import Radio
+from covey.onboard.radio.model import Radio
 from covey.sim_bridge.flight import fly
 from covey.worlds import make_world
 

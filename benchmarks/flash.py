@@ -9,7 +9,7 @@ from pathlib import Path
 
 from commands import covey
 
-from covey.onboard import policy_file
+from covey.onboard.policy import policy_file
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from lab import Lab

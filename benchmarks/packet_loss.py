@@ -18,8 +18,8 @@ import msgspec
 from commands import COVEY, covey
 
 from covey.onboard import load_policy
-from covey.onboard.node.sockets import Sockets, make_key
 from covey.onboard.node.swarm_file import FORMAT, Member, Swarm
+from covey.onboard.radio.sockets import Sockets, make_key
 from covey.sim_bridge.bridge import Bridge
 from covey.sim_bridge.flight import conduct
 from covey.worlds import make_world

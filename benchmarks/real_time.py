@@ -12,7 +12,7 @@ import psutil
 from commands import covey
 
 from covey.onboard import load_policy
-from covey.onboard.radio import Radio
+from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.schema import node_folder
 from covey.sim_bridge.flight import fly

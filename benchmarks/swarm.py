@@ -7,7 +7,7 @@ import psutil
 from commands import covey
 
 from covey.onboard import load_policy
-from covey.onboard.radio import Radio
+from covey.onboard.radio.model import Radio
 from covey.sim_bridge.flight import fly
 from covey.worlds import make_world
 

@@ -27,7 +27,7 @@ def step_us(world, besides, copies=WORLDS):
 
 for agents in 20, 200:
     world = make_world("uav-mbs", agents=agents)
-    aids = world.aids()
+    aids = world.training_hints()
     cases = {
         "the step alone": lambda: None,
         "with the paper's observation": world.observe,

@@ -14,7 +14,7 @@ def add(commands: Commands) -> None:
 
 
 def _bench(options: argparse.Namespace) -> None:
-    from ..onboard.bench import Spread, bench
+    from ..onboard.policy.bench import Spread, bench
 
     with output.progress("Timing", 1) as bar:
         report = bench(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..onboard.command_line import Commands, Handler, Parser, add_command, run, whole
 from ..onboard.errors import CoveyError
-from ..onboard.files import check_new_folder, check_writable, write_atomically
+from ..onboard.files.writing import check_new_folder, check_writable, write_atomically
 from . import fleet_tables as tables
 from . import output
 from .options import add_assume_disarmed, add_json
@@ -109,7 +109,7 @@ def _init(options: argparse.Namespace) -> None:
 def _pack(options: argparse.Namespace) -> None:
     from ..deploy.payload import pack
     from ..deploy.targets import Platform, jetson
-    from ..onboard import policy_file
+    from ..onboard.policy import policy_file
 
     for flag, target in {"jetpack": "jetson", "machine": "linux", "python": "linux"}.items():
         if getattr(options, flag) and options.target != target:
@@ -130,7 +130,7 @@ def _pack(options: argparse.Namespace) -> None:
 def _flash(options: argparse.Namespace) -> int:
     from ..deploy import flash
     from ..deploy.payload import pack, read_payload
-    from ..onboard import policy_file
+    from ..onboard.policy import policy_file
 
     given = read_payload(options.payload) if options.payload else None
     policy = given.policy if given and not options.policy else policy_file.read(options.policy or "uav-mbs")

@@ -18,8 +18,8 @@ def add(commands: Commands) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from ..onboard.policy import Policy, load_policy
-    from ..onboard.policy_file import locate
+    from ..onboard.policy.loading import Policy, load_policy
+    from ..onboard.policy.policy_file import locate
     from ..sim_bridge.episodes import world_for
     from ..sim_bridge.evaluate import Baseline, evaluate
     from ..worlds import make_world

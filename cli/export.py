@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..onboard.command_line import Commands, add_command
 from ..onboard.errors import require
-from ..onboard.files import check_writable, write_atomically
+from ..onboard.files.writing import check_writable, write_atomically
 from . import output
 from .options import add_json
 

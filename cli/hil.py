@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..onboard.backends import FASTEST, NAMES
 from ..onboard.command_line import Commands, add_command, number, rate
 from ..onboard.errors import CoveyError
-from ..onboard.files import check_new_folder
+from ..onboard.files.writing import check_new_folder
+from ..onboard.policy.backends import FASTEST, NAMES
 from . import options as shared
 from . import output
 
@@ -68,7 +68,7 @@ def _hil(options: argparse.Namespace) -> None:
 
 
 def _fly(options: argparse.Namespace, out: Path | None) -> None:
-    from ..onboard.bench import load_for_flight
+    from ..onboard.policy.bench import load_for_flight
     from ..sim_bridge.episodes import world_for
     from ..sim_bridge.flight import fly
     from ..sim_bridge.launcher import check_memory

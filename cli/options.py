@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..onboard.command_line import Parser, number, whole
 from ..onboard.errors import CoveyError, unknown
-from ..onboard.settings import read_toml
+from ..onboard.files.settings import read_toml
 from ..train.settings import Settings
 from ..worlds import NAMES, is_own
 from ..worlds.tasks import TASKS
 
 if TYPE_CHECKING:
-    from ..onboard.radio import Radio
+    from ..onboard.radio.model import Radio
 
 WORLDS = f"{', '.join([*NAMES, *TASKS])}, or your own MODULE:FACTORY"
 
@@ -84,7 +84,7 @@ def policy_name(options: argparse.Namespace) -> str:
 
 
 def radio(options: argparse.Namespace) -> "Radio":
-    from ..onboard.radio import Radio
+    from ..onboard.radio.model import Radio
 
     if options.burst > 1 and not options.loss:
         raise CoveyError(f"--burst {options.burst} only says how losses bunch. Add --loss for their rate.")

@@ -18,7 +18,7 @@ def add(commands: Commands) -> None:
 
 
 def _replay(options: argparse.Namespace) -> int:
-    from ..onboard.policy import load_policy
+    from ..onboard.policy.loading import load_policy
     from ..onboard.record.replay import recorded_nodes, replay
     from ..onboard.record.schema import POLICY_FILE
 

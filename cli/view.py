@@ -6,7 +6,7 @@ from typing import Any
 
 from ..onboard.command_line import Commands, add_command
 from ..onboard.errors import CoveyError
-from ..onboard.files import check_folder, check_writable, write_atomically
+from ..onboard.files.writing import check_folder, check_writable, write_atomically
 from . import output
 from .options import add_json, add_sortie
 

@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import write_atomically
+from ..onboard.files.writing import write_atomically
 from .fleet import FIRST_PORT, Fleet, Vehicle
 
 HOSTS = "hosts.json"

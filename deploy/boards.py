@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from ..onboard.backends import FASTEST
 from ..onboard.errors import CoveyError
 from ..onboard.node.swarm_file import Swarm
+from ..onboard.policy.backends import FASTEST
 from .addresses import radio
 from .crew import Crew
 from .flash import take

@@ -8,13 +8,13 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Meta, Struct
 
-from ..onboard.autopilot.airspace import Airspace, check_flyable
-from ..onboard.autopilot.transport import check_address
+from ..onboard.controllers.transport import check_address
 from ..onboard.errors import CoveyError, unknown
-from ..onboard.formats import read_versioned_toml
-from ..onboard.settings import parse_settings
-from ..onboard.site import read_site
-from ..onboard.world_spec import MAX_AGENTS, WorldSpec
+from ..onboard.files.settings import parse_settings
+from ..onboard.files.versions import read_versioned_toml
+from ..onboard.policy.world_spec import MAX_AGENTS, WorldSpec
+from ..onboard.safety.airspace import Airspace, check_flyable
+from ..onboard.tasks.site import read_site
 
 FORMAT = 1
 FIRST_PORT = 7450

@@ -6,7 +6,7 @@ import subprocess
 import zmq
 
 from ..onboard.errors import CoveyError
-from ..onboard.node.sockets import make_key
+from ..onboard.radio.sockets import make_key
 from .fleet import Fleet, Vehicle
 from .installer.releases import NAMESPACE
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import write_atomically
+from ..onboard.files.writing import write_atomically
 from ..onboard.record.schema import FETCHED_LOG, POLICY_FILE
 from .link import Link
 

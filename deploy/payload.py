@@ -16,11 +16,11 @@ from pathlib import Path
 import msgspec
 
 from .. import onboard
-from ..onboard import policy_file
 from ..onboard.errors import CoveyError
-from ..onboard.files import cache_folder
-from ..onboard.formats import decode_versioned
-from ..onboard.policy_file import PolicyFile
+from ..onboard.files.versions import decode_versioned
+from ..onboard.files.writing import cache_folder
+from ..onboard.policy import policy_file
+from ..onboard.policy.policy_file import PolicyFile
 from .installer.releases import POLICY
 from .targets import OLDEST_GLIBC, Platform
 

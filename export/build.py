@@ -9,9 +9,9 @@ from importlib.metadata import version
 import msgspec
 
 from ..onboard.errors import CoveyError
-from ..onboard.policy import Policy, checked
-from ..onboard.policy_file import Manifest, PolicyFile, Precision, pack
-from ..onboard.radio import Radio
+from ..onboard.policy.loading import Policy, checked
+from ..onboard.policy.policy_file import Manifest, PolicyFile, Precision, pack
+from ..onboard.radio.model import Radio
 from ..sim_bridge.episodes import world_for
 from ..sim_bridge.evaluate import evaluate
 from ..worlds import is_own

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..onboard.world_spec import WorldSpec
+from ..onboard.policy.world_spec import WorldSpec
 from ..worlds.contract import Array, Flags, Floats, Scores, World, episode_random
 
 MEAN_NEIGHBOURS = 3

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from ..onboard.backends.contract import Array
+from ..onboard.policy.backends.contract import Array
 
 MICROSOFT = "com.microsoft"
 SMALLEST_SIDE = 32

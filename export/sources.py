@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from ..onboard.errors import CoveyError
-from ..onboard.policy_file import is_safetensors
-from ..onboard.world_spec import WorldSpec
+from ..onboard.policy.policy_file import is_safetensors
+from ..onboard.policy.world_spec import WorldSpec
 from ..train import checkpoint, folder
 from ..train.network.hgrn import Hgrn
 from ..train.network.shape import Shape

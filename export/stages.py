@@ -11,8 +11,8 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from torch import Tensor, nn
 
-from ..onboard.backends.contract import result, tensor
-from ..onboard.policy_file import Manifest
+from ..onboard.policy.backends.contract import result, tensor
+from ..onboard.policy.policy_file import Manifest
 from ..train.network.hgrn import Hgrn, Member, beside
 from ..train.network.layers import Offer, attend
 from ..train.network.neighbourhood import Slots

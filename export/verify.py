@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import torch
 
-from ..onboard.backends.contract import Array
 from ..onboard.errors import CoveyError, NotFinite
-from ..onboard.message import Message
-from ..onboard.policy import Policy, difference
-from ..onboard.policy_file import Vector
-from ..onboard.radio import Radio, Reception
-from ..onboard.swarm import fly_tick
+from ..onboard.policy.backends.contract import Array
+from ..onboard.policy.in_process import fly_tick
+from ..onboard.policy.loading import Policy, difference
+from ..onboard.policy.message import Message
+from ..onboard.policy.policy_file import Vector
+from ..onboard.radio.model import Radio, Reception
 from ..train.network.hgrn import Hgrn
 from ..train.network.post import TickPost
 from ..worlds.contract import World
@@ -46,7 +46,7 @@ def compare(policy: Policy, network: Hgrn, world: World, limit: float = LIMIT) -
     payloads: list[list[bytes]] = [[] for _ in range(policy.exchanges)]
     world.reset(0, [0])
     for tick in range(min(spec.steps, MOST_TICKS)):
-        observations, neighbours, standing = world.observe(), world.neighbours(), world.standing()
+        observations, neighbours, status = world.observe(), world.neighbours(), world.agent_status()
         post.advance([reception.advance(neighbours)])
         output = network(network.sense(torch.from_numpy(observations[0]), group)[None], state, group, post)
         state = output.state
@@ -54,8 +54,8 @@ def compare(policy: Policy, network: Hgrn, world: World, limit: float = LIMIT) -
         seen = [row[: spec.groups[its].inputs] for row, its in zip(observations[0], membership, strict=True)]
         others = [np.flatnonzero(row).tolist() for row in neighbours[0] & ~np.eye(spec.agents, dtype=bool)]
         masks = None
-        if standing and not spec.continuous:
-            masks = [row[:count] for row, count in zip(standing.allowed[0], actions, strict=True)]
+        if status and not spec.continuous:
+            masks = [row[:count] for row, count in zip(status.allowed[0], actions, strict=True)]
         try:
             decisions, heard = fly_tick(pilots, seen, partial(_swap, others, payloads), masks)
         except NotFinite:

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from .backends import NAMES
 from .command_line import Commands, Handler, Parser, add_command, rate, run, whole
+from .policy.backends import NAMES
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,7 +38,7 @@ def add_keygen(commands: Commands) -> None:
 
 
 def _keygen(options: argparse.Namespace) -> None:
-    from .node.sockets import make_key
+    from .radio.sockets import make_key
 
     print(make_key(options.file))
 
@@ -46,7 +46,7 @@ def _keygen(options: argparse.Namespace) -> None:
 def _bench_as_json(options: argparse.Namespace) -> None:
     import msgspec
 
-    from .bench import bench
+    from .policy.bench import bench
 
     report = bench(options.policy, options.backend, options.rate, options.ticks, lambda done: None)
     print(msgspec.json.encode(report).decode())

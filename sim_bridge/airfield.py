@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Sequence
 
-from ..onboard.autopilot.airspace import Airspace
-from ..onboard.settings import parse_settings
+from ..onboard.files.settings import parse_settings
+from ..onboard.safety.airspace import Airspace
 from .airframes import STEP_S, Airframes
-from .stand_in_autopilot import StandInAutopilot
+from .simulated_autopilot import SimulatedAutopilot
 
 STEPS_BETWEEN_TALKS = 2
 
@@ -15,7 +15,7 @@ STEPS_BETWEEN_TALKS = 2
 class Airfield:
     """Hold `lock` to read or change anything."""
 
-    def __init__(self, autopilots: Sequence[StandInAutopilot], frames: Airframes, scale: float) -> None:
+    def __init__(self, autopilots: Sequence[SimulatedAutopilot], frames: Airframes, scale: float) -> None:
         self.autopilots, self.frames, self._scale = autopilots, frames, scale
         self.lock, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)

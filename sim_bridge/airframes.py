@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..onboard.autopilot.airspace import Airspace
+from ..onboard.safety.airspace import Airspace
 from ..worlds.contract import Array
-from .stand_in_autopilot import StandInAutopilot
+from .simulated_autopilot import SimulatedAutopilot
 
 STEP_S = 0.05
 DRAG_PER_S, INTEGRAL_S, MOST_MPS2 = 0.3, 5.0, 8.0
@@ -46,7 +46,7 @@ class Airframes:
     def measured(self) -> Array:
         return np.asarray(self.place + self._conditions.noise_m * self._error)
 
-    def talk(self, autopilots: Sequence[StandInAutopilot], now_s: float) -> None:
+    def talk(self, autopilots: Sequence[SimulatedAutopilot], now_s: float) -> None:
         """Give each autopilot its measurements, and take its setpoint."""
         x, y, height = self.measured().T
         places = np.column_stack([*self._space.frame.to_earth(x, y), height * (self.place[:, 2] > 0)])

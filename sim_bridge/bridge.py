@@ -11,10 +11,10 @@ import zmq
 from ..onboard.errors import CoveyError
 from ..onboard.node.bridge_link import Command, Hello, decode_from_node, encode, node_name
 from ..onboard.node.loop import BEACON_DEADLINE
-from ..onboard.node.sockets import Sockets
 from ..onboard.node.swarm_file import Swarm
 from ..onboard.node.vehicle import Health, Sensing
-from ..onboard.world_spec import HOLD, Action
+from ..onboard.policy.world_spec import HOLD, Action
+from ..onboard.radio.sockets import Sockets
 
 POLL_S = 0.1
 STUCK_POLLS = 40

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..onboard.errors import CoveyError
-from ..onboard.policy_file import Manifest
-from ..onboard.radio import MAX_AGE_TICKS
-from ..onboard.world_spec import WorldSpec
+from ..onboard.policy.policy_file import Manifest
+from ..onboard.policy.world_spec import WorldSpec
+from ..onboard.radio.model import MAX_AGE_TICKS
 from ..worlds import NAMES, Given, is_own, make_world
 from ..worlds.contract import World
 from ..worlds.tasks import TASKS

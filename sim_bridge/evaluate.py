@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from ..onboard.chance import uniform
-from ..onboard.choice import agent_key
-from ..onboard.policy import Policy
-from ..onboard.radio import Radio
+from ..onboard.policy.choice import agent_key
+from ..onboard.policy.keyed_random import uniform
+from ..onboard.policy.loading import Policy
+from ..onboard.radio.model import Radio
 from ..worlds.contract import Array, Scores, World, is_over, join_scores
 from .batched import BatchedSwarm
 from .episodes import first_tick
@@ -77,9 +77,9 @@ def _player(player: Policy | Baseline, world: World, batch: range, radio: Radio)
         if spec.continuous:
             dimensions = np.arange(spec.groups[0].actions, dtype=np.uint64)
             return np.asarray(2 * uniform((next(draws)[..., None] * 2**53).astype(np.uint64), dimensions) - 1)
-        if (standing := world.standing()) is None:
+        if (status := world.agent_status()) is None:
             return np.asarray(next(draws) * counts, np.int64)
-        totals = standing.allowed.cumsum(-1)
+        totals = status.allowed.cumsum(-1)
         return np.asarray((totals > next(draws)[..., None] * totals[..., -1:]).argmax(-1))
 
     return act

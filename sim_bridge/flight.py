@@ -10,15 +10,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ..onboard.files import check_new_folder, write_atomically
-from ..onboard.node.sockets import Sockets
+from ..onboard.files.writing import check_new_folder, write_atomically
 from ..onboard.node.swarm_file import FORMAT, Swarm
 from ..onboard.node.vehicle import Health, Sensing
-from ..onboard.policy import Policy
-from ..onboard.radio import Radio
+from ..onboard.policy.loading import Policy
+from ..onboard.policy.world_spec import HOLD, Action, WorldSpec
+from ..onboard.radio.model import Radio
+from ..onboard.radio.sockets import Sockets
 from ..onboard.record.recorder import Recorder
 from ..onboard.record.schema import POLICY_FILE, WORLD_FOLDER, WorldHeader, WorldRecord
-from ..onboard.world_spec import HOLD, Action, WorldSpec
 from ..worlds.contract import Array, Scores, World, is_over, join_scores
 from .bridge import Bridge
 from .episodes import PAUSE_TICKS, first_tick
@@ -146,7 +146,7 @@ def _as_array(spec: WorldSpec, actions: list[Action]) -> Array:
 
 def _sense(world: World, episode: int, tick: int, lockstep: bool) -> list[Sensing]:
     """An agent that has finished gets no observation, so its node holds."""
-    spec, observations, standing = world.spec, world.observe()[0], world.standing()
+    spec, observations, status = world.spec, world.observe()[0], world.agent_status()
     told = lockstep or spec.metric == "given"
     neighbours: list[list[int]] = [[] for _ in range(spec.agents)]
     for agent, other in np.argwhere(world.neighbours()[0]).tolist() if told else ():
@@ -155,9 +155,9 @@ def _sense(world: World, episode: int, tick: int, lockstep: bool) -> list[Sensin
     groups = (group for group in spec.groups for _ in range(group.agents))
     sensings = []
     for agent, ((x, y), group) in enumerate(zip(world.positions()[0].tolist(), groups, strict=True)):
-        active = standing is None or standing.active[0, agent]
+        active = status is None or status.active[0, agent]
         observation = observations[agent, : group.inputs].tobytes() if active else None
-        allowed = standing.allowed[0, agent, : group.actions].tolist() if standing and not spec.continuous else None
+        allowed = status.allowed[0, agent, : group.actions].tolist() if status and not spec.continuous else None
         sensings.append(Sensing(episode, tick, (x, y), observation, neighbours[agent] if told else None, allowed))
     return sensings
 

@@ -22,7 +22,7 @@ from ..onboard.commands import main
 from ..onboard.errors import CoveyError
 
 PR_SET_CHILD_SUBREAPER = 36
-PRELOADED = ".node.process", ".backends.onnx_runtime", ".record.recorder"
+PRELOADED = ".node.process", ".policy.backends.onnx_runtime", ".record.recorder"
 """None starts a thread, which a fork would lose."""
 
 

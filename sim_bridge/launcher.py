@@ -14,9 +14,9 @@ from typing import Protocol
 import msgspec
 
 from ..onboard.errors import CoveyError
-from ..onboard.node.sockets import make_key
 from ..onboard.node.swarm_file import SCRATCH_PREFIX, Member, Swarm
-from ..onboard.policy_file import PolicyFile
+from ..onboard.policy.policy_file import PolicyFile
+from ..onboard.radio.sockets import make_key
 from ..onboard.record.schema import POLICY_FILE
 from .forking import NodeProcess, fork_nodes, log_file
 

@@ -12,14 +12,14 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from ..onboard.autopilot.airspace import Airspace, check_flyable
-from ..onboard.autopilot.sensor import MAX_USERS, Report
 from ..onboard.errors import CoveyError
 from ..onboard.node.service import ask
 from ..onboard.node.swarm_file import sensor_socket
 from ..onboard.node.vehicle import Health
-from ..onboard.policy import Policy
-from ..onboard.radio import Radio
+from ..onboard.policy.loading import Policy
+from ..onboard.radio.model import Radio
+from ..onboard.safety.airspace import Airspace, check_flyable
+from ..onboard.tasks.ground_users import MAX_USERS, Report
 from ..worlds.contract import World, episode_random, join_scores
 from ..worlds.uav_mbs.world import UavMbs
 from .airfield import Airfield, simulated_airspace
@@ -27,7 +27,7 @@ from .airframes import Airframes, Conditions
 from .episodes import PAUSE_TICKS, first_tick
 from .flight import Advance, Flight, WorldLog, new_swarm, total_health
 from .launcher import Nodes, prepare_nodes
-from .stand_in_autopilot import StandInAutopilot
+from .simulated_autopilot import SimulatedAutopilot
 
 DEFAULT_SCALE = 5
 """Simulated seconds in each real one, unless a rate is given."""
@@ -59,7 +59,7 @@ def fly_mavlink(
     swarm = msgspec.structs.replace(new_swarm(policy, world, radio, rate_hz, out), map=space)
     with contextlib.ExitStack() as stack:
         autopilots = [
-            StandInAutopilot(setup.autopilot, agent % 250 + 1, space.frame) for agent in range(world.spec.agents)
+            SimulatedAutopilot(setup.autopilot, agent % 250 + 1, space.frame) for agent in range(world.spec.agents)
         ]
         frames = _place(uavs, space, conditions, radio.seed, 0)
         uavs.follow(uavs.state.position, frames.flown_m[None])  # compiling would stall the autopilots

@@ -11,9 +11,9 @@ from msgspec import Struct
 from torch import Tensor
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import write_atomically
-from ..onboard.formats import decode_versioned
-from ..onboard.world_spec import WorldSpec
+from ..onboard.files.versions import decode_versioned
+from ..onboard.files.writing import write_atomically
+from ..onboard.policy.world_spec import WorldSpec
 from .learners.learner import Progress
 from .network.hgrn import Hgrn
 from .network.shape import Shape

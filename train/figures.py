@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import write_atomically
+from ..onboard.files.writing import write_atomically
 
 CSV = "figures.csv"
 

@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Struct
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import check_new_folder, write_atomically
-from ..onboard.formats import decode_versioned
-from ..onboard.settings import read_toml
+from ..onboard.files.settings import read_toml
+from ..onboard.files.versions import decode_versioned
+from ..onboard.files.writing import check_new_folder, write_atomically
 from .settings import BUDGETS, Settings, resolve
 
 FORMAT = 1

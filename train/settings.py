@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from ..onboard.errors import CoveyError, unknown
-from ..onboard.settings import parse_settings
+from ..onboard.files.settings import parse_settings
 from ..worlds import is_own
 from .presets import ALGORITHMS, PRESETS, WORLD_PRESETS, Loss
 
 if TYPE_CHECKING:
-    from ..onboard.world_spec import WorldSpec
+    from ..onboard.policy.world_spec import WorldSpec
 
 BUDGETS = "minutes", "episodes", "total_steps"
 MOST_ATTENTION_WEIGHTS = 1 << 22

@@ -16,8 +16,8 @@ from typing import Any
 import msgspec
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import check_new_folder, write_atomically
-from ..onboard.world_spec import WorldSpec
+from ..onboard.files.writing import check_new_folder, write_atomically
+from ..onboard.policy.world_spec import WorldSpec
 from . import folder
 from .folder import SCORES
 from .presets import ALGORITHMS

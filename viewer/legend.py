@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..onboard.uav_mbs import visible_offsets
-from ..onboard.world_spec import Group, WorldSpec
+from ..onboard.policy.world_spec import Group, WorldSpec
+from ..onboard.tasks.uav_mbs import visible_offsets
 from ..worlds import NAMES, world_settings
 from ..worlds.contract import Array
 from ..worlds.layout import square

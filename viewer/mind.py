@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Struct
 
 from ..onboard.errors import CoveyError
-from ..onboard.message import Message
-from ..onboard.pilot import Decision, Pilot
-from ..onboard.policy import Policy
-from ..onboard.radio import MAX_AGE_TICKS, Radio
+from ..onboard.policy.loading import Policy
+from ..onboard.policy.message import Message
+from ..onboard.policy.pilot import Decision, Pilot
+from ..onboard.radio.model import MAX_AGE_TICKS, Radio
 from ..onboard.record.reader import NodeTick
 from ..onboard.record.schema import TickRecord
 from ..onboard.record.seat import Seat

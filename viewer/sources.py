@@ -7,9 +7,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..onboard.errors import CoveyError
-from ..onboard.files import check_folder
-from ..onboard.policy import Policy, load_policy
-from ..onboard.radio import Radio
+from ..onboard.files.writing import check_folder
+from ..onboard.policy.loading import Policy, load_policy
+from ..onboard.radio.model import Radio
 from ..onboard.record.reader import Tail, read_world
 from ..onboard.record.schema import (
     FETCHED_LOG,

@@ -47,7 +47,7 @@ def make_world(name: str, settings: Given = None, agents: int | None = None, fix
 
 def world_settings(name: str, settings: Given = None, agents: int | None = None, fixed: Given = None) -> Any:
     """A built-in world's checked settings. Their `spec()` describes it."""
-    from ..onboard.settings import parse_settings
+    from ..onboard.files.settings import parse_settings
 
     if name not in NAMES:
         raise unknown("world", name, [*NAMES, *TASKS, "your own MODULE:FACTORY"])

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from ..onboard.world_spec import HOLD, WorldSpec
-from ..onboard.world_spec import Array as Array
+from ..onboard.policy.world_spec import HOLD, WorldSpec
+from ..onboard.policy.world_spec import Array as Array
 from .layout import Layout
 
 Floats = NDArray[np.float32]
@@ -17,7 +17,7 @@ Scores = dict[str, NDArray[np.float64]]
 """Each score's value in each episode."""
 
 
-class Standing(NamedTuple):
+class AgentStatus(NamedTuple):
     """Who may still do what; each [copies, agents, ...]."""
 
     active: Flags
@@ -58,7 +58,7 @@ class World(Protocol):
     def neighbours(self) -> Flags:
         """[copies, agents, agents]. An agent is its own neighbour."""
 
-    def standing(self) -> Standing | None:
+    def agent_status(self) -> AgentStatus | None:
         """None in a world whose agents may take every action until the time limit."""
         return None
 
@@ -81,12 +81,12 @@ class World(Protocol):
 
 
 @dataclass(frozen=True)
-class Aids:
+class TrainingHints:
     """A square world's hints to the `fast` preset. Tuples have an entry for each group."""
 
-    first_maps: tuple[Floats, ...]
+    feature_weights: tuple[Floats, ...]
     """[inputs, features + 2]: a fixed linear map to the features, then to the position in the unit of R_com."""
-    first_biases: tuple[Floats, ...]
+    feature_biases: tuple[Floats, ...]
     features: Layout
     actions: tuple[Layout, ...]
     belief: Layout
@@ -95,12 +95,12 @@ class Aids:
 
 
 @runtime_checkable
-class AidedWorld(World, Protocol):
+class HintedWorld(World, Protocol):
     """A world that helps training with more than its rules."""
 
-    def aids(self) -> Aids: ...
+    def training_hints(self) -> TrainingHints: ...
 
-    def features(self, of: Aids) -> Floats:
+    def features(self, of: TrainingHints) -> Floats:
         """Each agent's observation through its group's first map."""
 
     def privileged(self) -> Floats:
@@ -122,8 +122,8 @@ def things_on(field: Array) -> Array:
 
 def is_over(world: World) -> bool:
     """Whether every copy has ended before its time limit."""
-    standing = world.standing()
-    return standing is not None and not standing.active.any()
+    status = world.agent_status()
+    return status is not None and not status.active.any()
 
 
 def episode_random(seed: int, episode: int) -> np.random.Generator:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..onboard.world_spec import Group, WorldSpec
-from .contract import AidedWorld, Aids, Array, Flags, Floats, Scores, check_actions, episode_random
+from ..onboard.policy.world_spec import Group, WorldSpec
+from .contract import Array, Flags, Floats, HintedWorld, Scores, TrainingHints, check_actions, episode_random
 from .kernel import kernel
 from .layout import DIRECTIONS, bumps, square
 
@@ -15,7 +15,7 @@ STOCK = 100, 121
 """The range of what a new resource point holds."""
 
 
-class GridWorld(AidedWorld):
+class GridWorld(HintedWorld):
     """A subclass gives `_start`, `_advance` and `_look`, and keeps `cell` up to date."""
 
     def __init__(self, spec: WorldSpec) -> None:
@@ -69,10 +69,10 @@ class GridWorld(AidedWorld):
     def scores(self) -> Scores:
         return {"reward": self._earned.sum(1) / (self._steps * self.spec.agents)}
 
-    def features(self, of: Aids) -> Floats:
+    def features(self, of: TrainingHints) -> Floats:
         observation, first = self.observe(), 0
-        out = np.empty((*observation.shape[:2], len(of.first_biases[0])), np.float32)
-        for group, weights, bias in zip(self.spec.groups, of.first_maps, of.first_biases, strict=True):
+        out = np.empty((*observation.shape[:2], len(of.feature_biases[0])), np.float32)
+        for group, weights, bias in zip(self.spec.groups, of.feature_weights, of.feature_biases, strict=True):
             _apply_map(observation, first, first + group.agents, weights, bias, out)
             first += group.agents
         return out

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..onboard.uav_mbs import DIRECTIONS as DIRECTIONS
+from ..onboard.tasks.uav_mbs import DIRECTIONS as DIRECTIONS
 
 
 @dataclass(frozen=True)

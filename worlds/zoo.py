@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..onboard.errors import require, unknown
-from ..onboard.world_spec import HOLD
+from ..onboard.policy.world_spec import HOLD
 from . import NAMES, make_world
 
 require("pettingzoo")

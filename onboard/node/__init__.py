@@ -1,1 +1,1 @@
-"""One UAV's process: its clock, its links to its peers, and the tick."""
+"""One UAV's process, and its tick: sense, exchange, decide, act."""

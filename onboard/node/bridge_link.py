@@ -8,8 +8,8 @@ import msgspec
 import zmq
 from msgspec import Struct
 
-from ..world_spec import HOLD, Action
-from .sockets import Socket
+from ..policy.world_spec import HOLD, Action
+from ..radio.sockets import Socket
 from .vehicle import FlightOver, Health, Sensing, Vehicle
 
 

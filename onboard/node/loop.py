@@ -9,11 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..errors import NotFinite
-from ..message import Message
-from ..pilot import Decision, Pilot
+from ..policy.message import Message
+from ..policy.pilot import Decision, Pilot
+from ..radio.clock import SwarmClock
+from ..radio.mesh import Mesh
 from ..record.schema import TickRecord
-from .clock import SwarmClock
-from .mesh import Mesh
 from .vehicle import MAX_COORDINATE, Health, Sensing, Vehicle
 
 if TYPE_CHECKING:

@@ -17,15 +17,15 @@ from typing import Any
 import msgspec
 import zmq
 
-from ..autopilot.airspace import check_flyable
-from ..bench import load_for_flight
 from ..errors import CoveyError
+from ..policy.bench import load_for_flight
+from ..radio.mesh import Mesh
+from ..radio.sockets import Sockets
 from ..record.schema import NodeHeader, node_folder
+from ..safety.airspace import check_flyable
 from .bridge_link import BridgeLink, node_name
 from .loop import Node
-from .mesh import Mesh
 from .service import Service
-from .sockets import Sockets
 from .swarm_file import SCRATCH_PREFIX, read_swarm, sensor_socket
 from .vehicle import FlightOver, Grounded, Health, Vehicle
 
@@ -70,7 +70,7 @@ def run_node(
             link = sockets.connect(zmq.DEALER, swarm.bridge, node_name(agent))
             vehicle = BridgeLink(link, policy.id, boot, lockstep=not swarm.rate_hz)
         elif own.autopilot and swarm.map and swarm.rate_hz:
-            from ..autopilot.vehicle import Autopilot  # other nodes need not load pymavlink
+            from .autopilot import Autopilot  # other nodes need not load pymavlink
 
             check_flyable(world := policy.manifest.world)
             if control is None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ..files import clear_for_socket
+from ..files.writing import clear_for_socket
 from .vehicle import ORDERS, Vehicle
 
 STALE_S = 3.0

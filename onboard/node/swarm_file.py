@@ -8,12 +8,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from ..autopilot.airspace import Airspace
-from ..backends import FASTEST
 from ..errors import CoveyError
-from ..formats import read_versioned_toml
-from ..radio import Radio
-from ..world_spec import MAX_AGENTS
+from ..files.versions import read_versioned_toml
+from ..policy.backends import FASTEST
+from ..policy.world_spec import MAX_AGENTS
+from ..radio.model import Radio
+from ..safety.airspace import Airspace
 
 FORMAT = 1
 SCRATCH_PREFIX = "covey-flight-"

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..message import Message
-from ..pilot import Pilot
-from ..policy import Policy
-from ..swarm import fly_tick
+from ..policy.in_process import fly_tick
+from ..policy.loading import Policy
+from ..policy.message import Message
+from ..policy.pilot import Pilot
 from .reader import NodeTick, read_node
 from .seat import Seat
 from .sorties import flights

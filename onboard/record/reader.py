@@ -15,7 +15,7 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 
 from ..errors import CoveyError
-from ..formats import decode_versioned
+from ..files.versions import decode_versioned
 from .schema import FORMAT, NodeHeader, TickRecord, WorldHeader, WorldRecord, segments
 
 MAX_CHUNK_BYTES = 64 << 20

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..choice import agent_key, choose
 from ..errors import CoveyError, NotFinite
-from ..files import check_folder
-from ..policy import TOLERANCE, Policy, difference
-from ..world_spec import HOLD, Action
+from ..files.writing import check_folder
+from ..policy.choice import agent_key, choose
+from ..policy.loading import TOLERANCE, Policy, difference
+from ..policy.world_spec import HOLD, Action
 from .other_policy import fly_other
 from .reader import NodeTick, policies_flown, read_node, read_world
 from .schema import WORLD_FOLDER, node_folders, segments

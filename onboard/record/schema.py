@@ -5,13 +5,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ..backends.contract import Arithmetic
-from ..message import Message
 from ..node.vehicle import Health, Sensing
-from ..node.wire import Position
-from ..pilot import Decision
-from ..radio import Radio
-from ..world_spec import HOLD, Action, WorldSpec
+from ..policy.backends.contract import Arithmetic
+from ..policy.message import Message
+from ..policy.pilot import Decision
+from ..policy.world_spec import HOLD, Action, WorldSpec
+from ..radio.model import Radio
+from ..radio.wire import Position
 
 FORMAT = 1
 POLICY_FILE, WORLD_FOLDER, NODE_FOLDERS = "policy.covey", "world", "agent-[0-9][0-9][0-9]"

@@ -1,7 +1,7 @@
 """Follows one node's record with a pilot."""
 
-from ..pilot import Pilot, PilotState
-from ..policy import Policy
+from ..policy.loading import Policy
+from ..policy.pilot import Pilot, PilotState
 from .reader import NodeTick
 
 

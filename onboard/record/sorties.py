@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from ..node.vehicle import Health
-from ..node.wire import Position
-from ..world_spec import HOLD
+from ..policy.world_spec import HOLD
+from ..radio.wire import Position
 from .reader import Tail
 from .schema import NodeHeader
 

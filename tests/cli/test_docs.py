@@ -11,9 +11,9 @@ from shell import ROOT, covey
 
 from covey.cli.main import main, make_parser
 from covey.deploy.fleet import read_fleet
-from covey.onboard.autopilot.sensor import Sensor
+from covey.onboard.files.settings import read_toml
 from covey.onboard.node.swarm_file import read_swarm, sensor_socket
-from covey.onboard.settings import read_toml
+from covey.onboard.tasks.ground_users import Sensor
 from covey.train.settings import resolve
 from covey.worlds import world_settings
 

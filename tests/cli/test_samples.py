@@ -5,8 +5,8 @@ import pytest
 from shell import ROOT, covey_json, refusal
 
 from covey.deploy.fleet import read_fleet
-from covey.onboard.message import Message
-from covey.onboard.node import wire
+from covey.onboard.policy.message import Message
+from covey.onboard.radio import wire
 from covey.train import checkpoint
 
 

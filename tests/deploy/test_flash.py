@@ -21,8 +21,8 @@ from covey.deploy.crew import Crew, connect
 from covey.deploy.fleet import read_fleet
 from covey.deploy.keys import Keys
 from covey.deploy.link import Link
-from covey.onboard import policy_file
 from covey.onboard.node.swarm_file import read_swarm
+from covey.onboard.policy import policy_file
 
 NAMES = ["uav 1", 'it\'s "two" [bold]', "../$(touch hacked)"]
 versions = itertools.count()

@@ -13,10 +13,10 @@ from covey.deploy import orders
 from covey.deploy.fleet import read_fleet
 from covey.deploy.status import Row
 from covey.onboard import CoveyError
-from covey.onboard.autopilot.airspace import Airspace
+from covey.onboard.safety.airspace import Airspace
 from covey.sim_bridge.airfield import Airfield
 from covey.sim_bridge.airframes import Airframes, Conditions
-from covey.sim_bridge.stand_in_autopilot import StandInAutopilot
+from covey.sim_bridge.simulated_autopilot import SimulatedAutopilot
 
 pytestmark = pytest.mark.real_time
 MAP = '[map]\norigin = [47.4, 8.5]\nheading_deg = 20\ntick_s = 0.5\ncell_m = 0.5\nsite = "users.csv"\n\n'
@@ -31,7 +31,7 @@ def lab():
         it.add("a")
         it.add("b")
         space = Airspace((47.4, 8.5), heading_deg=20, cell_m=0.5)
-        autopilots = [StandInAutopilot(kind, 1, space.frame, it.host) for kind in ("px4", "ardupilot")]
+        autopilots = [SimulatedAutopilot(kind, 1, space.frame, it.host) for kind in ("px4", "ardupilot")]
         frames = Airframes(space, np.array([[-20.0, 0, 0], [20, 0, 0]]), Conditions(), np.random.default_rng(0))
         it.field = it.enter_context(contextlib.closing(Airfield(autopilots, frames, 1)))
         tables = zip(it.fleet.read_text().split("\n\n"), autopilots, strict=True)

@@ -14,9 +14,9 @@ from covey.export.build import build
 from covey.export.sources import Trained, read_trained
 from covey.export.stages import export_stage
 from covey.onboard import CoveyError, load_policy
-from covey.onboard.policy import Policy
-from covey.onboard.radio import Radio
-from covey.onboard.swarm import fly_tick
+from covey.onboard.policy.in_process import fly_tick
+from covey.onboard.policy.loading import Policy
+from covey.onboard.radio.model import Radio
 from covey.sim_bridge.episodes import world_for
 from covey.sim_bridge.evaluate import evaluate
 from covey.sim_bridge.flight import fly

@@ -12,12 +12,12 @@ from shell import alive, covey_json, nodes_of, start, wait_for
 from tapped_swarm import TappedSwarm
 from toy_worlds import Mixed, Placed, Tethered
 
-from covey.onboard.bench import load_for_flight
-from covey.onboard.node import wire
-from covey.onboard.radio import Radio
+from covey.onboard.policy.bench import load_for_flight
+from covey.onboard.policy.world_spec import HOLD
+from covey.onboard.radio import wire
+from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.schema import node_folder
-from covey.onboard.world_spec import HOLD
 from covey.sim_bridge import bridge
 from covey.sim_bridge.evaluate import evaluate
 from covey.sim_bridge.flight import conduct, fly

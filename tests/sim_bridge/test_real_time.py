@@ -12,13 +12,13 @@ from stored_policies import altered
 from tapped_swarm import TappedSwarm
 from toy_worlds import Placed, huddle
 
-from covey.onboard.node import wire
-from covey.onboard.policy import Policy
-from covey.onboard.radio import Radio
+from covey.onboard.policy.loading import Policy
+from covey.onboard.policy.world_spec import HOLD
+from covey.onboard.radio import wire
+from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.replay import replay
 from covey.onboard.record.schema import node_folder
-from covey.onboard.world_spec import HOLD
 from covey.sim_bridge.episodes import PAUSE_TICKS
 from covey.sim_bridge.flight import conduct, fly
 

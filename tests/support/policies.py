@@ -5,14 +5,14 @@ import torch
 
 from covey.export.build import build
 from covey.export.sources import Trained
-from covey.onboard.choice import agent_key, choose
-from covey.onboard.policy import Policy
-from covey.onboard.radio import Reception
+from covey.onboard.policy.choice import agent_key, choose
+from covey.onboard.policy.loading import Policy
+from covey.onboard.radio.model import Reception
 from covey.sim_bridge.episodes import first_tick
 from covey.train.learners.model import Model
 from covey.train.network.post import TickPost
 from covey.train.settings import resolve
-from covey.worlds.contract import AidedWorld
+from covey.worlds.contract import HintedWorld
 
 torch.set_num_threads(1)
 
@@ -21,7 +21,7 @@ def untrained(new_world, precision="fp32", **settings):
     world = new_world()
     torch.manual_seed(0)
     small = {"width": 16, "heads": 2, "head_width": 4, "note": 4, "symmetry": False}
-    aids = world.aids() if isinstance(world, AidedWorld) and settings.get("aids", True) else None
+    aids = world.training_hints() if isinstance(world, HintedWorld) and settings.get("aids", True) else None
     network = Model(resolve(small | settings), world.spec, aids).networks["policy"]
     with torch.no_grad():
         for name, weights in network.named_parameters():

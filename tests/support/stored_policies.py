@@ -11,7 +11,7 @@ import msgspec
 from toy_worlds import Mixed
 
 from covey.onboard import load_policy
-from covey.onboard.policy_file import pack
+from covey.onboard.policy.policy_file import pack
 from covey.worlds import make_world
 
 RECIPES = {

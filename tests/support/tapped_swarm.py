@@ -11,10 +11,10 @@ import msgspec
 import zmq
 from shell import COVEY
 
-from covey.onboard.node import wire
-from covey.onboard.node.sockets import Sockets
 from covey.onboard.node.swarm_file import Member, Swarm
 from covey.onboard.node.vehicle import Sensing
+from covey.onboard.radio import wire
+from covey.onboard.radio.sockets import Sockets
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.schema import node_folder
 from covey.sim_bridge.bridge import Bridge

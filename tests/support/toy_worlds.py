@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.onboard.world_spec import Group, WorldSpec
+from covey.onboard.policy.world_spec import Group, WorldSpec
 from covey.worlds.contract import World
 from covey.worlds.uav_mbs.settings import UavMbsSettings
 from covey.worlds.uav_mbs.world import UavMbs

@@ -13,8 +13,8 @@ from torchjd.aggregation import PCGrad
 from toy_worlds import Cue
 
 from covey.onboard import CoveyError
-from covey.onboard.choice import _squashed_normal
-from covey.onboard.radio import Radio
+from covey.onboard.policy.choice import _squashed_normal
+from covey.onboard.radio.model import Radio
 from covey.sim_bridge.evaluate import evaluate
 from covey.train.fusion import losses
 from covey.train.fusion.discrete import FusionLearner

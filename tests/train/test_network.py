@@ -5,7 +5,7 @@ from shell import REFERENCE
 from toy_worlds import Mixed
 
 from covey.export.sources import read_trained
-from covey.onboard.radio import Radio
+from covey.onboard.radio.model import Radio
 from covey.train.learners.fresh import FreshLearner
 from covey.train.learners.play import Batch, play
 from covey.train.network.hgrn import Hgrn

@@ -5,8 +5,8 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 from shell import REFERENCE
 
 from covey.onboard import CoveyError, load_policy
-from covey.onboard.radio import Radio
-from covey.onboard.world_spec import HOLD
+from covey.onboard.policy.world_spec import HOLD
+from covey.onboard.radio.model import Radio
 from covey.sim_bridge.evaluate import evaluate
 from covey.worlds import NAMES, make_world
 from covey.worlds.ctc import rules as ctc

@@ -7,7 +7,7 @@ from shell import ROOT, covey_json, refusal
 from covey.export.build import build
 from covey.export.sources import Trained
 from covey.onboard import CoveyError, Policy
-from covey.onboard.radio import Radio
+from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.replay import replay
 from covey.sim_bridge.evaluate import evaluate

@@ -4,7 +4,7 @@ from shell import covey_json, refusal
 
 from covey.cli.options import _setting
 from covey.onboard import CoveyError, load_policy
-from covey.onboard.site import Frame, read_site
+from covey.onboard.tasks.site import Frame, read_site
 from covey.worlds import make_world
 
 CELLS = [(75, 89.75), (125, 110.25), (100.25, 100)]

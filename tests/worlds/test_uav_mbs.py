@@ -3,8 +3,8 @@ import pytest
 from shell import REFERENCE
 
 from covey.onboard import CoveyError
-from covey.onboard.radio import Radio
-from covey.onboard.world_spec import HOLD
+from covey.onboard.policy.world_spec import HOLD
+from covey.onboard.radio.model import Radio
 from covey.sim_bridge.evaluate import evaluate
 from covey.worlds import make_world
 from covey.worlds.summary import estimate
@@ -98,15 +98,15 @@ def test_another_team_keeps_the_density_and_the_speed_in_cells():
 @pytest.mark.parametrize("settings", [{}, {"r_obs": 6, "r_cov": 8, "size": 40, "agents": 3}])
 def test_features_are_the_first_map_of_the_observation_and_ignore_the_index(settings):
     world = make_world("uav-mbs", settings)
-    aids = world.aids()
+    aids = world.training_hints()
     world.reset(0, range(4))
     for _ in range(30):
         world.step(np.full((4, world.spec.agents), 3))  # into a corner, where the walls show
         np.testing.assert_allclose(
-            world.features(aids), world.observe() @ aids.first_maps[0] + aids.first_biases[0], atol=1e-4
+            world.features(aids), world.observe() @ aids.feature_weights[0] + aids.feature_biases[0], atol=1e-4
         )
     np.testing.assert_array_equal(world.features(aids)[..., -2:], world.positions())
-    assert not aids.first_maps[0][-10:].any()
+    assert not aids.feature_weights[0][-10:].any()
 
 
 def test_credit_is_own_fresh_pois_less_the_cost_of_speed():

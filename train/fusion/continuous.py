@@ -56,8 +56,8 @@ class TaskLearner(Learner):
     def _episode(self, random: np.random.Generator) -> None:
         world, settings, progress = self.world, self.settings, self.progress
         world.reset(TRAINING_SEEDS + settings.seed, [progress.episodes])
-        standing = world.standing()
-        assert standing
+        status = world.agent_status()
+        assert status
         for step in range(world.spec.steps):
             before = world.observe()[0].copy()
             if progress.steps >= settings.warm_up:
@@ -65,7 +65,7 @@ class TaskLearner(Learner):
             elif step == 0 or random.random() < 1 / settings.persistence:
                 action = random.uniform(-1, 1, (1, self._sizes[1]))
             reward = world.step(action[None])
-            row = [before, action, reward, world.shaping()[0], world.observe()[0], ~standing.terminated]
+            row = [before, action, reward, world.shaping()[0], world.observe()[0], ~status.terminated]
             self._buffer[self._stored % settings.replay] = np.concatenate(row, 1)[0]
             self._stored, progress.steps = self._stored + 1, progress.steps + 1
             ready = progress.steps > settings.warm_up and self._stored > settings.batch  # a resumed buffer is empty

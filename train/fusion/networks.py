@@ -6,8 +6,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ...onboard.choice import LOG_SPREAD
-from ...onboard.world_spec import Group
+from ...onboard.policy.choice import LOG_SPREAD
+from ...onboard.policy.world_spec import Group
 from ..network.hgrn import Hgrn
 from ..network.shape import Shape
 

@@ -7,8 +7,8 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from ...onboard.world_spec import WorldSpec
-from ...worlds.contract import Aids
+from ...onboard.policy.world_spec import WorldSpec
+from ...worlds.contract import TrainingHints
 from ..fusion.heads import Fused, FusionHeads
 from ..network.baseline import Baseline
 from ..network.hgrn import NO_ACTION, Hgrn, Output, Post
@@ -41,7 +41,7 @@ class Model(nn.Module):
     With a baseline V, Q is V plus the network's advantages, and a stochastic policy's scores are logits.
     """
 
-    def __init__(self, settings: Settings, spec: WorldSpec, aids: Aids | None, shaping_terms: int = 0) -> None:
+    def __init__(self, settings: Settings, spec: WorldSpec, aids: TrainingHints | None, shaping_terms: int = 0) -> None:
         super().__init__()
         self.objective = settings.objective
         self.central_critic = settings.central_critic
@@ -94,7 +94,7 @@ class Model(nn.Module):
         return Verdict(log_policy, q, value, outputs)
 
 
-def _shape(settings: Settings, spec: WorldSpec, aids: Aids | None) -> Shape:
+def _shape(settings: Settings, spec: WorldSpec, aids: TrainingHints | None) -> Shape:
     return Shape(
         inputs=tuple(group.inputs for group in spec.groups),
         outputs=tuple(group.actions for group in spec.groups),
@@ -114,7 +114,7 @@ def _shape(settings: Settings, spec: WorldSpec, aids: Aids | None) -> Shape:
 
 
 @torch.no_grad()
-def _initialise(network: Hgrn, group: int, aids: Aids | None) -> None:
+def _initialise(network: Hgrn, group: int, aids: TrainingHints | None) -> None:
     member = network.member(group)
     for layer in member.modules():
         if isinstance(layer, nn.Linear):
@@ -122,5 +122,5 @@ def _initialise(network: Hgrn, group: int, aids: Aids | None) -> None:
             nn.init.zeros_(layer.bias)
     member.head.weight.mul_(0.01)
     if aids:
-        member.first_map.copy_(torch.from_numpy(aids.first_maps[group]))
-        member.first_bias.copy_(torch.from_numpy(aids.first_biases[group]))
+        member.first_map.copy_(torch.from_numpy(aids.feature_weights[group]))
+        member.first_bias.copy_(torch.from_numpy(aids.feature_biases[group]))

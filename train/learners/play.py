@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...onboard.radio import Radio, Reception
-from ...worlds.contract import AidedWorld, Aids, Floats, Standing, World, is_over
+from ...onboard.radio.model import Radio, Reception
+from ...worlds.contract import AgentStatus, Floats, HintedWorld, TrainingHints, World, is_over
 from ..network.hgrn import NO_ACTION
 from ..network.post import TickPost
 from . import losses
@@ -31,7 +31,7 @@ class Batch:
 def play(
     model: Model,
     batches: Sequence[Batch],
-    aids: Aids | None,
+    aids: TrainingHints | None,
     credit: bool,
     alpha: float,
     epsilon: float,
@@ -40,7 +40,7 @@ def play(
 ) -> Experience:
     """Every column has an entry for the state after the last step, too; its reward is 0.
 
-    A world with a `Standing` adds its three columns. If all its episodes end early, the rest is zeros.
+    A world with a `AgentStatus` adds its three columns. If all its episodes end early, the rest is zeros.
     """
     policy = model.networks["policy"].shape
     device = next(model.parameters()).device
@@ -66,8 +66,8 @@ def play(
     for step in range(steps + 1):
         sensed, privileged = zip(*(_sense(world, aids) for world in worlds), strict=True)
         seen = {"sensed": gather(sensed)[None], "privileged": gather(privileged)[None], **states}
-        if standings := [standing for world in worlds if (standing := world.standing())]:
-            seen |= {name: gather(parts)[None] for name, *parts in zip(Standing._fields, *standings, strict=True)}
+        if statuses := [status for world in worlds if (status := world.agent_status())]:
+            seen |= {name: gather(parts)[None] for name, *parts in zip(AgentStatus._fields, *statuses, strict=True)}
         going_on = step < steps and not all(map(is_over, worlds))
         heard.append([reception.advance(w.neighbours()) for reception, w in zip(receptions, worlds, strict=True)])
         for name, post in posts.items():
@@ -96,16 +96,16 @@ def play(
     return Experience(columns, [ages[:, :, copy] for ages in by_batch for copy in range(ages.shape[2])], group)
 
 
-def _sense(world: World, aids: Aids | None) -> tuple[Floats, Floats]:
+def _sense(world: World, aids: TrainingHints | None) -> tuple[Floats, Floats]:
     if aids is None:
         observation = world.observe()
         return observation, observation[..., :0]
-    return cast(AidedWorld, world).features(aids), cast(AidedWorld, world).privileged()
+    return cast(HintedWorld, world).features(aids), cast(HintedWorld, world).privileged()
 
 
 def _step(world: World, actions: NDArray[np.int64], credit: bool) -> Floats:
     reward = world.step(actions.reshape(-1, world.spec.agents))
-    return cast(AidedWorld, world).credit() if credit else reward
+    return cast(HintedWorld, world).credit() if credit else reward
 
 
 def _choose(log_policy: Tensor, scores: Tensor, epsilon: float, random: np.random.Generator) -> NDArray[np.int64]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...worlds.contract import Standing, World
+from ...worlds.contract import AgentStatus, World
 from ..settings import Settings
 from . import losses
 from .experience import Experience, side_by_side
@@ -31,7 +31,7 @@ class StoredEpisode:
         self._places = np.flatnonzero((flat != 0) & ~ones)
         self._values = flat.reshape(-1)[self._places]
         self.length = episode.live_steps()
-        kept = ("action", "reward", *Standing._fields)
+        kept = ("action", "reward", *AgentStatus._fields)
         columns = {name: column.cpu().clone() for name, column in episode.columns.items() if name in kept}
         self._rest = Experience(columns, [episode.ages[0].copy()], episode.group)
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...onboard.radio import Radio
-from ...worlds.contract import AidedWorld, Scores, World
+from ...onboard.radio.model import Radio
+from ...worlds.contract import HintedWorld, Scores, World
 from ..network.hgrn import NO_ACTION
 from ..network.post import WindowPost
 from ..network.products import products
@@ -29,7 +29,7 @@ RETURN_SIZE = 2.0
 class SwarmLearner(Learner):
     def __init__(self, world: World, settings: Settings) -> None:
         super().__init__(world, settings)
-        self.aids = world.aids() if settings.aids and isinstance(world, AidedWorld) else None
+        self.aids = world.training_hints() if settings.aids and isinstance(world, HintedWorld) else None
         self.model = Model(settings, world.spec, self.aids, len(world.shaping_names)).to(self.device)
         symmetry = Symmetry(self.model, self.aids) if self.aids and settings.symmetry else None
         self.optimiser = Optimiser(self.model, settings, symmetry)
@@ -59,7 +59,7 @@ class SwarmLearner(Learner):
             episodes = range(self.progress.episodes, self.progress.episodes + count)
             batches.append(Batch(world, episodes, Radio(loss=loss, seed=TRAINING_SEEDS + self.settings.seed)))
             self.progress.episodes += count
-        credit = self.settings.credit and isinstance(self.world, AidedWorld)
+        credit = self.settings.credit and isinstance(self.world, HintedWorld)
         shaping = self.settings.shaping or self.settings.objective == "mrf"
         with self._precision():
             experience = play(self.model, batches, self.aids, credit, self.progress.alpha, epsilon, random, shaping)

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...onboard.radio import ABSENT, MAX_AGE_TICKS
+from ...onboard.radio.model import ABSENT, MAX_AGE_TICKS
 from .layers import Heard, Offer
 from .neighbourhood import Links
 

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ...worlds.contract import Aids
+from ...worlds.contract import TrainingHints
 from ...worlds.layout import RING, SCALAR, Layout, picks
 from ..fusion.heads import FusionHeads
 from .baseline import Baseline
@@ -49,7 +49,7 @@ def _pairs(rows: Moves, columns: Moves) -> Moves:
     return np.reshape(rows[:, :, None] * columns.shape[1] + columns[:, None], (8, -1))
 
 
-def _borders(model: nn.Module, aids: Aids) -> Iterator[tuple[nn.Module, Moves | None, Moves | None]]:
+def _borders(model: nn.Module, aids: TrainingHints) -> Iterator[tuple[nn.Module, Moves | None, Moves | None]]:
     """The layers whose inputs or outputs (None: hidden units) are not all hidden units."""
     for network in (module for module in model.modules() if isinstance(module, Hgrn)):
         shape = network.shape
@@ -80,7 +80,7 @@ def _borders(model: nn.Module, aids: Aids) -> Iterator[tuple[nn.Module, Moves | 
 class Symmetry:
     """Ties a model's weights now, and keeps them tied through each update."""
 
-    def __init__(self, model: nn.Module, aids: Aids) -> None:
+    def __init__(self, model: nn.Module, aids: TrainingHints) -> None:
         borders = {layer: (inputs, outputs) for layer, inputs, outputs in _borders(model, aids)}
         self._orbits: dict[Tensor, Tensor] = {}
         for layer in model.modules():

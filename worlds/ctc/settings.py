@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...onboard.errors import CoveyError
-from ...onboard.world_spec import Group, Team, WorldSpec
+from ...onboard.policy.world_spec import Group, Team, WorldSpec
 
 BITS = 7
 STAY, PICK, DEPOSIT = 4, 5, 6

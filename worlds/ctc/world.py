@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..contract import Aids, Array, Floats, Scores, things_at, things_on
+from ..contract import Array, Floats, Scores, TrainingHints, things_at, things_on
 from ..grid import MOVES, GridWorld, feeling, first_map, new_points
 from ..layout import RING, SCALAR, bumps, pattern, picks, square
 from . import rules
@@ -57,7 +57,7 @@ class Ctc(GridWorld):
         scripted(self.state, self._chart, self.settings.r_obs, self._memory, self._whims, actions)
         return actions
 
-    def aids(self) -> Aids:
+    def training_hints(self) -> TrainingHints:
         """Each kind of thing in view gives its 3 × 3 cells and a ring. Banks see fewer kinds, and get zeros."""
         radius, size = self.settings.r_obs, self.settings.size
         view, close = square(radius), square(1)
@@ -73,7 +73,7 @@ class Ctc(GridWorld):
         weights, biases = zip(*maps, strict=True)
         features = (pattern(close) + RING) * HUNTER_CHANNELS + SCALAR * 2 + RING
         actions = tuple(pattern(MOVES) + SCALAR * (group.actions - len(MOVES)) for group in self.spec.groups)
-        return Aids(weights, biases, features, actions, RING * len(_FELT), RING * len(_FELT))
+        return TrainingHints(weights, biases, features, actions, RING * len(_FELT), RING * len(_FELT))
 
     def privileged(self) -> Floats:
         felt = [weight * self._feel(self._chart[..., channel], _FAR) for channel, weight in _FELT.items()]

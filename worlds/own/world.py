@@ -9,8 +9,8 @@ import numpy as np
 
 from ...onboard.errors import CoveyError
 from ...onboard.node.vehicle import MAX_COORDINATE
-from ...onboard.world_spec import HOLD, Group, WorldSpec
-from ..contract import Array, Flags, Floats, Scores, Standing, World, episode_random, is_over
+from ...onboard.policy.world_spec import HOLD, Group, WorldSpec
+from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_random, is_over
 from .environment import Environment, of_agent, users_code
 
 TRIAL_STEPS = 100
@@ -44,7 +44,7 @@ class OwnWorld(World):
         random = np.random.default_rng(0)
         for step in range(min(self.spec.steps, TRIAL_STEPS)):
             if not all(
-                np.array_equal(*both) for both in (self._observation, self._reward, self._neighbours, *self._standing)
+                np.array_equal(*both) for both in (self._observation, self._reward, self._neighbours, *self._status)
             ):
                 raise CoveyError(
                     f"{self.spec.name}: Two copies with the same seed and actions differ at step {step}. Each must "
@@ -52,14 +52,14 @@ class OwnWorld(World):
                 )
             if is_over(self):
                 break
-            self.step((self._standing.allowed * random.uniform(1, 2, self._standing.allowed.shape[1:])).argmax(-1))
+            self.step((self._status.allowed * random.uniform(1, 2, self._status.allowed.shape[1:])).argmax(-1))
 
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
         team = len(episodes), self.spec.agents
         self._observation = np.zeros((*team, max(group.inputs for group in self.spec.groups)), np.float32)
         self._positions, self._neighbours = np.zeros((*team, 2)), np.zeros((*team, team[1]), bool)
         allowed = np.tile(np.arange(self._actions.max()) < self._actions[:, None], (team[0], 1, 1))
-        self._standing = Standing(np.zeros(team, bool), np.zeros(team, bool), allowed)
+        self._status = AgentStatus(np.zeros(team, bool), np.zeros(team, bool), allowed)
         self._reward, self._earned, self._steps = np.zeros(team, np.float32), np.zeros(team), np.zeros(team[0])
         with users_code(self.spec.name):
             self._copies += [Environment(self._factory()) for _ in range(team[0] - len(self._copies))]
@@ -68,13 +68,13 @@ class OwnWorld(World):
                 if not its.env.agents or not set(its.env.agents) <= its.numbers.keys():
                     raise CoveyError(f"After reset(), agents must be some of possible_agents, but is {its.env.agents}.")
                 present = [its.numbers[name] for name in its.env.agents]
-                self._standing.active[copy, present] = True
+                self._status.active[copy, present] = True
                 self._take_in(copy, present, observations, infos)
-        self._started = self._standing.active.copy()
+        self._started = self._status.active.copy()
 
     def step(self, actions: Array) -> Floats:
         """HOLD is an agent's first allowed action."""
-        active, terminated, allowed = self._standing
+        active, terminated, allowed = self._status
         actions = np.where(actions == HOLD, allowed.argmax(-1), actions)
         self._reward[:] = 0
         with users_code(self.spec.name):
@@ -101,7 +101,7 @@ class OwnWorld(World):
 
     def _take_in(self, copy: int, agents: list[int], observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
         """One that has just finished may have no last observation, and then keeps the one before."""
-        its, active = self._copies[copy], self._standing.active[copy]
+        its, active = self._copies[copy], self._status.active[copy]
         for agent in agents:
             name, count = its.names[agent], self._actions[agent]
             if not active[agent] and name not in observations:
@@ -112,7 +112,7 @@ class OwnWorld(World):
                 raise CoveyError(
                     f"The action_mask of {name} is {mask!r}. It must allow one of {count} actions at least."
                 )
-            self._standing.allowed[copy, agent, :count] = True if mask is None or not active[agent] else mask
+            self._status.allowed[copy, agent, :count] = True if mask is None or not active[agent] else mask
         for agent in np.flatnonzero(~np.isfinite(self._observation[copy]).all(1))[:1]:
             raise CoveyError(f"The observation of {its.names[agent]} holds NaN or infinity.")
         its.locate(np.flatnonzero(active).tolist(), self._positions[copy], self._neighbours[copy])
@@ -126,8 +126,8 @@ class OwnWorld(World):
     def neighbours(self) -> Flags:
         return self._neighbours
 
-    def standing(self) -> Standing:
-        return self._standing
+    def agent_status(self) -> AgentStatus:
+        return self._status
 
     def reward_parts(self) -> Floats:
         return self._reward[..., None]

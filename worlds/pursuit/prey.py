@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...onboard.chance import mix
-from ...onboard.choice import choose
-from ...onboard.policy import Policy, load_policy
+from ...onboard.policy.choice import choose
+from ...onboard.policy.keyed_random import mix
+from ...onboard.policy.loading import Policy, load_policy
 from ..contract import Array, Floats
 
 
@@ -19,9 +19,9 @@ def _policy() -> Policy:
 class FrozenPrey:
     def __init__(self, keys: Array, count: int) -> None:
         """`keys` has a random number for each copy."""
-        self._lane = _policy().backend.lane(0, len(keys) * count)
+        self._runner = _policy().backend.runner(0, len(keys) * count)
         self._keys = mix(keys[:, None], np.arange(count, dtype=np.uint64))[..., None]
 
     def act(self, observation: Floats, step: int) -> Array:
-        scores = self._lane.observe(observation.reshape(-1, observation.shape[-1]))
+        scores = self._runner.observe(observation.reshape(-1, observation.shape[-1]))
         return np.asarray(choose(_policy().manifest, scores.reshape(*self._keys.shape[:2], -1), self._keys, step)[0])

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from ...onboard.errors import CoveyError
-from ...onboard.world_spec import Group, Team, WorldSpec
+from ...onboard.policy.world_spec import Group, Team, WorldSpec
 from ..contract import Array
 from ..layout import square
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...onboard.world_spec import HOLD
-from ..contract import Aids, Array, Floats, Scores, things_at
+from ...onboard.policy.world_spec import HOLD
+from ..contract import Array, Floats, Scores, TrainingHints, things_at
 from ..grid import GridWorld, feeling, first_map
 from ..layout import RING, bumps, pattern, picks
 from .engine import Engines
@@ -66,7 +66,7 @@ class Pursuit(GridWorld):
         chase(observation, self._offsets[0], dice, actions)
         return actions
 
-    def aids(self) -> Aids:
+    def training_hints(self) -> TrainingHints:
         view, sight, size = self._offsets[self._own], self._side.sight, self.settings.size
         close = view[np.hypot(*view.T) <= CLOSE_CELLS]
         rings = [bumps(view, share * sight, 0.45 * share * sight) for share in (0.4, 0.8)]
@@ -75,7 +75,7 @@ class Pursuit(GridWorld):
         weights, bias = first_map(self.spec.groups[0], blocks, (size - self._side.width) / 2, size)
         bias[:-2] -= weights[2 * BITS + len(view) :][: len(view)][np.hypot(*view.T) < 1].sum(0)[:-2]  # its own body
         features = (pattern(close) + RING * 2) * 3 + RING
-        return Aids((weights,), (bias,), features, (pattern(self._side.actions),), RING * 0, RING * 2)
+        return TrainingHints((weights,), (bias,), features, (pattern(self._side.actions),), RING * 0, RING * 2)
 
     def privileged(self) -> Floats:
         shape = (len(self.cell), self.settings.size, self.settings.size)

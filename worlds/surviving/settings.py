@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from ...onboard.world_spec import Group, Team, WorldSpec
+from ...onboard.policy.world_spec import Group, Team, WorldSpec
 
 INDEX_BITS = 7
 EAT = 4

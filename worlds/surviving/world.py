@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..contract import Aids, Array, Floats, things_at, things_on
+from ..contract import Array, Floats, TrainingHints, things_at, things_on
 from ..grid import MOVES, GridWorld, feeling, first_map, new_points
 from ..layout import RING, SCALAR, pattern, square
 from . import rules
@@ -46,13 +46,13 @@ class Surviving(GridWorld):
         rules.scripted(self.state, self.settings.r_obs, self._memory, self._whims, actions)
         return actions
 
-    def aids(self) -> Aids:
+    def training_hints(self) -> TrainingHints:
         radius, size = self.settings.r_obs, self.settings.size
         view = square(radius)
         blocks = [("food", 0.6 * np.eye(len(view))), ("agents", np.eye(len(view))), ("carried", np.array([[0.25]]))]
         weights, bias = first_map(self.spec.groups[0], blocks, radius + (size - 1) / 2, size)
         features, actions = pattern(view) * 2 + SCALAR + RING, pattern(MOVES) + SCALAR
-        return Aids((weights,), (bias,), features, (actions,), RING * 4, RING * 6)
+        return TrainingHints((weights,), (bias,), features, (actions,), RING * 4, RING * 6)
 
     def privileged(self) -> Floats:
         shape = self.state.food.shape

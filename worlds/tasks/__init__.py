@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, structs
 
 from ...onboard.errors import CoveyError, require
-from ...onboard.settings import parse_settings
+from ...onboard.files.settings import parse_settings
 
 if TYPE_CHECKING:
     from ..contract import World

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...onboard.errors import CoveyError
-from ...onboard.world_spec import Group
+from ...onboard.policy.world_spec import Group
 from ..contract import Array
 from .world import Outcome
 

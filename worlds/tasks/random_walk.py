@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...onboard.world_spec import Group
+from ...onboard.policy.world_spec import Group
 from ..contract import Array
 from .world import Outcome
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ...onboard.errors import CoveyError
-from ...onboard.world_spec import Group, WorldSpec
-from ..contract import Array, Flags, Floats, Scores, Standing, World, episode_random
+from ...onboard.policy.world_spec import Group, WorldSpec
+from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_random
 
 
 class Outcome(NamedTuple):
@@ -58,7 +58,7 @@ class TaskWorld(World):
         copies, group = len(episodes), self.spec.groups[0]
         self._observation = np.zeros((copies, 1, group.inputs), np.float32)
         self._rewards = np.zeros((copies, 1, 1 + len(self.shaping_names)), np.float32)
-        self._standing = Standing(
+        self._status = AgentStatus(
             np.ones((copies, 1), bool), np.zeros((copies, 1), bool), np.ones((copies, 1, group.actions), bool)
         )
         self._totals = {name: np.zeros(copies) for name in ("reward", "steps", "goal")[: 2 + self._has_goal]}
@@ -68,7 +68,7 @@ class TaskWorld(World):
                 self._observation[copy] = self._tasks[copy].reset(int(episode_random(seed, episode).integers(1 << 31)))
 
     def step(self, actions: Array) -> Floats:
-        (active, terminated, _), totals = self._standing, self._totals
+        (active, terminated, _), totals = self._status, self._totals
         self._rewards[:] = 0
         with self._guard():
             for copy in active.nonzero()[0].tolist():
@@ -97,8 +97,8 @@ class TaskWorld(World):
     def neighbours(self) -> Flags:
         return np.ones((len(self._observation), 1, 1), bool)
 
-    def standing(self) -> Standing:
-        return self._standing
+    def agent_status(self) -> AgentStatus:
+        return self._status
 
     def reward_parts(self) -> Floats:
         return self._rewards[..., :1]

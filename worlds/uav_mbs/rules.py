@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...onboard import uav_mbs
-from ...onboard.uav_mbs import TOP_SPEED_CELLS
-from ...onboard.world_spec import HOLD
+from ...onboard.policy.world_spec import HOLD
+from ...onboard.tasks import uav_mbs
+from ...onboard.tasks.uav_mbs import TOP_SPEED_CELLS
 from ..contract import Array
 from ..kernel import kernel
 from .settings import BORDER_CELLS

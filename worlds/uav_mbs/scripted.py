@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...onboard.uav_mbs import THRUST, TOP_SPEED_CELLS
+from ...onboard.tasks.uav_mbs import THRUST, TOP_SPEED_CELLS
 from ..contract import Array
 from ..kernel import kernel
 from .rules import Ranges, State

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from ...onboard.errors import CoveyError
-from ...onboard.settings import parse_settings
-from ...onboard.site import MAX_USERS, Origin, read_site
-from ...onboard.uav_mbs import BITS, THRUST, TOP_SPEED_CELLS, visible_offsets
-from ...onboard.world_spec import Group, Team, WorldSpec
+from ...onboard.files.settings import parse_settings
+from ...onboard.policy.world_spec import Group, Team, WorldSpec
+from ...onboard.tasks.site import MAX_USERS, Origin, read_site
+from ...onboard.tasks.uav_mbs import BITS, THRUST, TOP_SPEED_CELLS, visible_offsets
 
 ACTIONS = len(THRUST)
 BORDER_CELLS = 5.0

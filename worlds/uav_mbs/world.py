@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ...onboard.uav_mbs import TOP_SPEED_CELLS, new_listing, visible_slots
-from ..contract import AidedWorld, Aids, Array, Floats, check_actions, episode_random, things_at
-from . import aids, rules
+from ...onboard.tasks.uav_mbs import TOP_SPEED_CELLS, new_listing, visible_slots
+from ..contract import Array, Floats, HintedWorld, TrainingHints, check_actions, episode_random, things_at
+from . import hints, rules
 from .scripted import scripted
 from .settings import ACTIONS, CLUSTER_GAP_CELLS, CLUSTER_SIGMA_CELLS, UavMbsSettings
 
 
-class UavMbs(AidedWorld):
+class UavMbs(HintedWorld):
     reward_names = shaping_names = ("own", "team", "border")
     headline = "cfe"
 
@@ -140,24 +140,24 @@ class UavMbs(AidedWorld):
         scripted(self.state, self._ranges, self._heading, actions)
         return actions
 
-    def aids(self) -> Aids:
-        return aids.make_aids(self.settings.r_cov, self.settings.r_obs, self.settings.size)
+    def training_hints(self) -> TrainingHints:
+        return hints.make_hints(self.settings.r_cov, self.settings.r_obs, self.settings.size)
 
-    def features(self, of: Aids) -> Floats:
-        out = self._floats(len(of.first_biases[0]))
+    def features(self, of: TrainingHints) -> Floats:
+        out = self._floats(len(of.feature_biases[0]))
         self._list()
-        aids.apply_map(*self._listed, of.first_maps[0], of.first_biases[0], out)
+        hints.apply_map(*self._listed, of.feature_weights[0], of.feature_biases[0], out)
         return out
 
     def privileged(self) -> Floats:
-        out = self._floats(aids.PRIVILEGED.size)
-        aids.privileged(self.state, self._ranges, self.spec.steps, *aids.sight_tables(self.settings.r_cov), out)
+        out = self._floats(hints.PRIVILEGED.size)
+        hints.privileged(self.state, self._ranges, self.spec.steps, *hints.sight_tables(self.settings.r_cov), out)
         out[..., -1] = self._steps / self.spec.steps
         return out
 
     def credit(self) -> Floats:
         out = self._floats()
-        aids.credit(self.state, self._ranges, self.spec.steps, out)
+        hints.credit(self.state, self._ranges, self.spec.steps, out)
         return out
 
     def _floats(self, *shape: int) -> Floats:

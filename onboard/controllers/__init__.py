@@ -1,0 +1,1 @@
+"""Flight controllers: how a node reads a vehicle's state and sends it setpoints."""

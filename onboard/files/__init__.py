@@ -1,0 +1,1 @@
+"""Reading settings and versioned formats, and writing files without losing any."""

@@ -1,0 +1,1 @@
+"""Policy files, the pilot and the inference back ends: numbers in, numbers out."""

@@ -1,0 +1,1 @@
+"""What stands between the policy and the flight controller: the geofence, separation, failsafes and orders."""

@@ -1,0 +1,1 @@
+"""Tasks: each turns a vehicle's state into an observation, and an action into a velocity."""
