@@ -18,7 +18,8 @@ from .learners.learner import Progress
 from .network.hgrn import Hgrn
 from .network.shape import Shape
 
-FORMAT = 1
+FORMAT = 2
+_RENAMED_IN_FORMAT_2 = {"members": "groups", "first_map": "feature_weights", "first_bias": "feature_bias"}
 
 
 class Header(Struct, frozen=True):
@@ -47,7 +48,11 @@ def load(path: Path) -> tuple[Header, dict[str, Tensor]]:
         raise CoveyError(f"{path} is cut off, or is not a Covey checkpoint ({error}). Copy it again.") from None
     if metadata.get("crc32") not in (None, _checksum(tensors)):
         raise CoveyError(f"{path} is damaged: its weights do not match their checksum. Copy it again.")
-    return header, tensors
+    return header, {_current_name(name): tensor for name, tensor in tensors.items()}
+
+
+def _current_name(name: str) -> str:
+    return ".".join(_RENAMED_IN_FORMAT_2.get(word, word) for word in name.split("."))
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

@@ -10,7 +10,7 @@ from covey.onboard.policy.loading import Policy
 from covey.onboard.radio.model import Reception
 from covey.sim_bridge.episodes import first_tick
 from covey.train.learners.model import Model
-from covey.train.network.post import TickPost
+from covey.train.network.routing import TickRouter
 from covey.train.settings import resolve
 from covey.worlds.contract import HintedWorld
 
@@ -21,31 +21,34 @@ def untrained(new_world, precision="fp32", **settings):
     world = new_world()
     torch.manual_seed(0)
     small = {"width": 16, "heads": 2, "head_width": 4, "note": 4, "symmetry": False}
-    aids = world.training_hints() if isinstance(world, HintedWorld) and settings.get("aids", True) else None
-    network = Model(resolve(small | settings), world.spec, aids).networks["policy"]
+    hints = world.training_hints() if isinstance(world, HintedWorld) and settings.get("aids", True) else None
+    network = Model(resolve(small | settings), world.spec, hints).networks["policy"]
     with torch.no_grad():
         for name, weights in network.named_parameters():
-            weights.add_(0.1 * torch.randn_like(weights) * ("bias" in name or "head" in name))
+            noise = 0.1 * torch.randn_like(weights)
+            if "bias" in name or "head" in name:  # these start at or near zero, where they would hide a mistake
+                weights.add_(noise)
     return network, Policy(build(Trained(network, world.spec, 1.0, {}), precision, new_world).file)
 
 
 @torch.no_grad()
 def torch_episode(network, manifest, world, episode, radio):
     """The batched network's scores [steps][agents] and actions [steps, agents]."""
-    spec, first = world.spec, first_tick(episode, world.spec.steps)
+    spec = world.spec
+    first = first_tick(episode, spec.steps)
     group = torch.from_numpy(spec.membership())
-    post, reception = TickPost(group, network.shape.pools), Reception(radio, network.shape.exchanges, np.array([first]))
-    state, scores, actions = torch.zeros(1, spec.agents, network.shape.state), [], []
+    router = TickRouter(group, network.shape.attention_groups)
+    reception = Reception(radio, network.shape.exchanges, np.array([first]))
+    state = torch.zeros(1, spec.agents, network.shape.state_size)
+    scores = []
+    actions = []
     world.reset(radio.seed, [episode])
     for tick in range(first, first + spec.steps):
-        post.advance([reception.advance(world.neighbours())])
-        output = network(network.sense(torch.from_numpy(world.observe()[0]), group)[None], state, group, post)
+        router.advance([reception.advance(world.neighbours())])
+        output = network(network.preprocess(torch.from_numpy(world.observe()[0]), group)[None], state, group, router)
         state = output.state
-        scores.append(
-            [row[: spec.groups[its].actions] for row, its in zip(output.scores[0].numpy(), group, strict=True)]
-        )
-        actions.append(
-            [int(choose(manifest, row, agent_key(radio.seed, n), tick)[0]) for n, row in enumerate(scores[-1])]
-        )
+        rows = [row[: spec.groups[its].actions] for row, its in zip(output.scores[0].numpy(), group, strict=True)]
+        scores.append(rows)
+        actions.append([int(choose(manifest, row, agent_key(radio.seed, n), tick)[0]) for n, row in enumerate(rows)])
         world.step(np.array(actions[-1:]))
     return scores, np.array(actions)

@@ -10,8 +10,8 @@ from covey.train.learners.fresh import FreshLearner
 from covey.train.learners.play import Batch, play
 from covey.train.network.hgrn import Hgrn
 from covey.train.network.layers import Gru, Offer, attend
-from covey.train.network.post import WindowPost
 from covey.train.network.products import products
+from covey.train.network.routing import WindowRouter
 from covey.train.network.shape import Shape
 from covey.train.settings import resolve
 from covey.worlds import make_world
@@ -28,7 +28,7 @@ def ages(neighbours, exchanges):
 def test_the_network_gives_the_authors_q_values_and_states():
     world, expected = np.load(REFERENCE / "uav_mbs.npz"), np.load(REFERENCE / "sdrgn_small.npz")
     network, group = read_trained(REFERENCE / "sdrgn_small.ckpt").network, torch.zeros(20, dtype=torch.int64)
-    post = WindowPost([ages(world["neighbours"][2], 2)], group, 1)
+    post = WindowRouter([ages(world["neighbours"][2], 2)], group, 1)
     output = network(torch.from_numpy(world["observation"][2]), torch.zeros(101, 20, 32), group, post)
     np.testing.assert_allclose(output.scores, expected["q"], atol=1e-4)
     np.testing.assert_allclose(output.state, expected["hidden"], atol=1e-4)
@@ -51,7 +51,7 @@ def test_hgat_over_three_groups_matches_the_authors():
         return torch.stack([function(layer) for layer in layers])[group, torch.arange(12)]
 
     offer = Offer(*by_group(lambda layer: layer.offer(inputs)).chunk(2, -1), inputs, inputs)
-    heard = WindowPost([ages(data["neighbours"].numpy()[None], 1)], group, 3).deliver(0, offer)
+    heard = WindowRouter([ages(data["neighbours"].numpy()[None], 1)], group, 3).route(0, offer)
     _, gathered = attend(by_group(lambda layer: layer.ask(inputs)), heard, shape)
     np.testing.assert_allclose(by_group(lambda layer: layer.join(gathered)), data["output"], atol=1e-5)
 
@@ -102,7 +102,7 @@ def test_a_trained_policy_acts_the_same_on_a_turned_or_mirrored_map(transform, d
     def scores(pois, uavs):
         world.place(pois, uavs)
         sensed = torch.from_numpy(world.features(it.aids)).expand(3, -1, -1)
-        post = WindowPost([ages(world.neighbours().repeat(3, 0), 2)], group, 1)
+        post = WindowRouter([ages(world.neighbours().repeat(3, 0), 2)], group, 1)
         return it.model.policy(sensed, torch.zeros(3, 20, 16), group, post).scores
 
     plain, ring = scores(pois, uavs), direction(np.arange(8)) % 8
@@ -143,7 +143,7 @@ def test_a_grid_worlds_first_map_and_trained_policy_turn_with_its_view(name):
 
     @torch.no_grad()
     def scores(observations):
-        network, post = it.model.policy, WindowPost([ages(world.neighbours()[:1], 2)], group, len(spec.groups))
+        network, post = it.model.policy, WindowRouter([ages(world.neighbours()[:1], 2)], group, len(spec.groups))
         sensed = network.sense(torch.from_numpy(observations), group)[None]
         return network(sensed, torch.zeros(1, spec.agents, 16), group, post).scores[0]
 

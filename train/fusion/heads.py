@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..network.hgrn import NO_ACTION, beside
+from ..network.hgrn import NO_ACTION
+from ..network.layers import concat
 
 
 class Fused(NamedTuple):
@@ -32,7 +33,7 @@ class FusionHeads(nn.Module):
 
     def features(self, summary: Tensor, privileged: Tensor) -> Tensor:
         """All that the heads share."""
-        hidden: Tensor = self.body(beside(summary, privileged))
+        hidden: Tensor = self.body(concat(summary, privileged))
         return hidden.float()
 
     def forward(self, features: Tensor, group: Tensor, log_policy: Tensor, allowed: Tensor, alpha: float) -> Fused:

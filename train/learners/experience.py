@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..network.post import Ages
+from ..network.routing import Ages
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from ...onboard.policy.world_spec import WorldSpec
 from ...worlds.contract import TrainingHints
 from ..fusion.heads import Fused, FusionHeads
 from ..network.baseline import Baseline
-from ..network.hgrn import NO_ACTION, Hgrn, Output, Post
+from ..network.hgrn import NO_ACTION, Hgrn, Output
+from ..network.routing import Router
 from ..network.shape import Shape
 from ..settings import Settings
 from . import losses
@@ -48,14 +49,14 @@ class Model(nn.Module):
         shape = _shape(settings, spec, aids)
         self.networks: dict[str, Hgrn] = {"policy": Hgrn(shape)}
         if self.objective in ("sac", "mrf"):
-            central = {"exchanges": 2, "note": 0} if settings.central_critic else {}
+            central = {"exchanges": 2, "spatial_width": 0} if settings.central_critic else {}
             self.networks["critic"] = Hgrn(msgspec.structs.replace(shape, **central))
         for name, network in self.networks.items():
             self.add_module(name, network)
             for group in range(len(spec.groups)):
                 _initialise(network, group, aids)
         self.judge = list(self.networks)[-1]
-        summary, privileged = self.networks[self.judge].member(0).summary, aids.privileged.size if aids else 0
+        summary, privileged = self.networks[self.judge].member(0).summary_size, aids.privileged.size if aids else 0
         sizes = summary, privileged, settings.width, len(spec.groups)
         self.fusion = FusionHeads(*sizes, max(shape.outputs), shaping_terms + 2) if self.objective == "mrf" else None
         self.baseline = None if settings.replay or self.fusion else Baseline(*sizes)
@@ -66,7 +67,7 @@ class Model(nn.Module):
             return 0.0
         return alpha if self.objective == "soft-q" and self.baseline is None else 1.0
 
-    def forward(self, seen: Mapping[str, Tensor], group: Tensor, posts: Mapping[str, Post], alpha: float) -> Verdict:
+    def forward(self, seen: Mapping[str, Tensor], group: Tensor, posts: Mapping[str, Router], alpha: float) -> Verdict:
         """`seen` holds `sensed`, `privileged`, any `allowed`, and each network's GRU states under its name."""
         outputs = {name: net(seen["sensed"], seen[name], group, posts[name]) for name, net in self.networks.items()}
         if "allowed" in seen:
@@ -106,7 +107,7 @@ def _shape(settings: Settings, spec: WorldSpec, aids: TrainingHints | None) -> S
         skip=settings.skip,
         deep=settings.deep,
         features=aids.features.size if aids else 0,
-        note=settings.note if aids and settings.exchanges else 0,
+        spatial_width=settings.note if aids and settings.exchanges else 0,
         r_com=spec.r_com or 1,
         belief=aids.belief.size if aids and settings.belief else 0,
         hierarchy=settings.hierarchy,

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...onboard.radio.model import Radio, Reception
 from ...worlds.contract import AgentStatus, Floats, HintedWorld, TrainingHints, World, is_over
 from ..network.hgrn import NO_ACTION
-from ..network.post import TickPost
+from ..network.routing import TickRouter
 from . import losses
 from .experience import Experience
 from .model import Model
@@ -58,7 +58,7 @@ def play(
     worlds = [batch.world for batch in batches]
     group = gather([np.tile(batch.world.spec.membership(), (len(batch.episodes), 1)) for batch in batches])
     cuts = np.cumsum([len(batch.episodes) * batch.world.spec.agents for batch in batches])[:-1]
-    posts = {name: TickPost(group, groups) for name in model.networks}
+    posts = {name: TickRouter(group, groups) for name in model.networks}
     states = {name: torch.zeros(1, len(group), net.shape.state, device=device) for name, net in model.networks.items()}
     columns: dict[str, Tensor] = {}
     heard = []

@@ -10,8 +10,8 @@ from torch import Tensor
 from ...onboard.radio.model import Radio
 from ...worlds.contract import HintedWorld, Scores, World
 from ..network.hgrn import NO_ACTION
-from ..network.post import WindowPost
 from ..network.products import products
+from ..network.routing import WindowRouter
 from ..network.shape import Shape
 from ..network.symmetry import Symmetry
 from ..settings import Settings
@@ -82,10 +82,10 @@ class SwarmLearner(Learner):
 
     def _judge(self, model: Model, window: Experience) -> Verdict:
         pools = model.networks["policy"].shape.pools
-        posts = {name: WindowPost(window.ages, window.group, pools) for name in model.networks}
+        posts = {name: WindowRouter(window.ages, window.group, pools) for name in model.networks}
         if model.central_critic:
             everyone = [np.zeros((len(ages), 2, *ages.shape[2:]), np.int8) for ages in window.ages]
-            posts["critic"] = WindowPost(everyone, window.group, pools)
+            posts["critic"] = WindowRouter(everyone, window.group, pools)
         with self._precision():
             verdict: Verdict = model(window.columns, window.group, posts, self.progress.alpha)
         return verdict

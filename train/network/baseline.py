@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .hgrn import beside
+from .layers import concat
 
 
 class Baseline(nn.Module):
@@ -14,7 +14,7 @@ class Baseline(nn.Module):
 
     def forward(self, summary: Tensor, privileged: Tensor, group: Tensor) -> Tensor:
         """summary and privileged [steps, agents, ...], group [agents] -> [steps, agents]."""
-        hidden = self.body(beside(summary, privileged))
+        hidden = self.body(concat(summary, privileged))
         with torch.autocast(hidden.device.type, enabled=False):
             values: Tensor = self.head(hidden.float())
         return values.take_along_dim(group.view(1, -1, 1), 2).squeeze(2)

@@ -1,12 +1,14 @@
 """HGRN: an encoder, HGAT layers, a GRU and a head, with one set of weights for each group."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
-from .layers import BINS, Bins, Gru, Heard, Hgat, Offer, attend
+from .layers import BINS, Gru, Hgat, Messages, SpatialBins, attend, concat
+from .normaliser import Normaliser
+from .routing import Router
 from .shape import Shape
 
 NO_ACTION = -1e9
@@ -17,135 +19,177 @@ class Output(NamedTuple):
     scores: Tensor
     state: Tensor
     belief: Tensor
+    """What the network predicts about the true map. Only a loss reads it."""
     summary: Tensor
     """The head's input."""
 
 
 class Exchange(nn.Module):
-    """What one group does before and after one use of the radio."""
+    """What one group computes before and after one use of the radio."""
 
     def __init__(self, shape: Shape, group: int) -> None:
         super().__init__()
         self.hgat = Hgat(shape, group)
-        self.write = nn.Linear(shape.width + shape.state, shape.note) if shape.note else None
-        self.read = nn.Linear(shape.width + BINS.size * shape.note, shape.width) if shape.note else None
+        self.write: nn.Linear | None = None
+        self.read: nn.Linear | None = None
+        if shape.spatial_width:
+            self.write = nn.Linear(shape.width + shape.state_size, shape.spatial_width)
+            self.read = nn.Linear(shape.width + BINS.size * shape.spatial_width, shape.width)
 
-    def note(self, own: Tensor, state: Tensor) -> Tensor:
-        return own[:, :0] if self.write is None else self.write(beside(own, state))
+    def spatial_message(self, embedding: Tensor, state: Tensor) -> Tensor:
+        """The part of a message that its receivers sum by where the sender is."""
+        return embedding[:, :0] if self.write is None else self.write(concat(embedding, state))
 
-    def absorb(self, own: Tensor, gathered: Sequence[Tensor], filed: Tensor) -> Tensor:
-        attended = self.hgat.join(gathered)
-        return attended if self.read is None else attended + self.read(beside(own, filed)).relu()
+    def update(self, embedding: Tensor, attended: Sequence[Tensor], binned: Tensor) -> Tensor:
+        """The next embedding, from the results of `attend` and of `SpatialBins`."""
+        combined = self.hgat.combine(attended)
+        return combined if self.read is None else combined + self.read(concat(embedding, binned)).relu()
+
+    # OLD NAMES
+    note = spatial_message
+    absorb = update
 
 
-class Member(nn.Module):
-    """One group's weights."""
+class GroupNetwork(nn.Module):
+    """The weights that one group's agents share."""
 
-    first_map: Tensor
-    first_bias: Tensor
+    feature_weights: Tensor
+    """[inputs, features + 2]: a fixed linear map from the observation to the input features, then the position."""
+    feature_bias: Tensor
 
     def __init__(self, shape: Shape, group: int) -> None:
         super().__init__()
         self.shape = shape
-        width, inputs, outputs = shape.width, shape.inputs[group], shape.outputs[group]
-        self.inputs = shape.features or inputs
+        width = shape.width
+        inputs = shape.inputs[group]
+        self.encoder_inputs = shape.features or inputs
         if shape.features:
-            self.register_buffer("first_map", torch.zeros(inputs, shape.features + 2))
-            self.register_buffer("first_bias", torch.zeros(shape.features + 2))
-        norm = nn.LayerNorm(width) if shape.norm else nn.Identity()
-        deeper = [norm, nn.ReLU(), nn.Linear(width, width)] if shape.deep else []
-        self.encoder = nn.Sequential(nn.Linear(self.inputs, width), *deeper, nn.ReLU())
+            self.register_buffer("feature_weights", torch.zeros(inputs, shape.features + 2))
+            self.register_buffer("feature_bias", torch.zeros(shape.features + 2))
+        self.normaliser = Normaliser(inputs) if shape.normalised else None
+
+        second_layer: list[nn.Module] = []
+        if shape.deep:
+            second_layer = [nn.LayerNorm(width) if shape.norm else nn.Identity(), nn.ReLU(), nn.Linear(width, width)]
+        self.encoder = nn.Sequential(nn.Linear(self.encoder_inputs, width), *second_layer, nn.ReLU())
         self.exchanges = nn.ModuleList(Exchange(shape, group) for _ in range(shape.exchanges))
-        joined = width * (1 + shape.exchanges * shape.skip)
-        self.gru = Gru(joined, width) if shape.gru else None
-        remembered = width if shape.gru else joined
-        self.belief = nn.Linear(remembered, shape.belief) if shape.belief else None
+
+        joined_size = width * (1 + shape.exchanges) if shape.skip else width
+        self.gru = Gru(joined_size, width) if shape.gru else None
+        memory_size = width if shape.gru else joined_size
+        self.belief = nn.Linear(memory_size, shape.belief) if shape.belief else None
+
         # A deep head reads the present as well as the GRU: the last layer, and by the skip connection the encoder.
-        self.present = (
-            sorted({0 if shape.skip else shape.exchanges, shape.exchanges}) if shape.deep and shape.gru else []
-        )
-        self.summary = remembered + width * len(self.present) + shape.belief
-        self.neck = nn.Sequential(nn.Linear(self.summary, width), nn.ReLU()) if shape.deep else nn.Identity()
-        self.head = nn.Linear(width if shape.deep else self.summary, outputs)
+        self._layers_for_head: list[int] = []
+        if shape.deep and shape.gru:
+            self._layers_for_head = sorted({0, shape.exchanges} if shape.skip else {shape.exchanges})
+        self.summary_size = memory_size + width * len(self._layers_for_head) + shape.belief
+        self.neck = nn.Sequential(nn.Linear(self.summary_size, width), nn.ReLU()) if shape.deep else nn.Identity()
+        self.head = nn.Linear(width if shape.deep else self.summary_size, shape.outputs[group])
 
     def exchange(self, index: int) -> Exchange:
         return cast(Exchange, self.exchanges[index])
 
-    def sense(self, observation: Tensor) -> Tensor:
-        """The fixed first map, if there is one. Training gets its result straight from the world."""
-        return torch.addmm(self.first_bias, observation, self.first_map) if self.shape.features else observation
+    def preprocess(self, observation: Tensor) -> Tensor:
+        """The part before the encoder, which no gradient changes: hand-made features, normalisation, or nothing."""
+        if self.shape.features:
+            return torch.addmm(self.feature_bias, observation, self.feature_weights)
+        return observation if self.normaliser is None else self.normaliser(observation)
 
-    def conclude(self, embeddings: Sequence[Tensor], state: Tensor) -> Output:
-        """The encoder's and each layer's output [steps·agents, width], and the state before them [agents, width]."""
-        joined = beside(*embeddings) if self.shape.skip else embeddings[-1]
-        remembered = joined if self.gru is None else self.gru(joined, state)
-        belief = remembered[:, :0] if self.belief is None else self.belief(remembered)
-        summary = beside(remembered, *(embeddings[layer] for layer in self.present), belief.detach())
+    def readout(self, embeddings: Sequence[Tensor], state: Tensor) -> Output:
+        """The part after the last exchange.
+
+        `embeddings` has the encoder's and each layer's output [steps·agents, width], and `state` is the GRU's
+        before the first step [agents, width].
+        """
+        joined = concat(*embeddings) if self.shape.skip else embeddings[-1]
+        memory = joined if self.gru is None else self.gru(joined, state)
+        belief = memory[:, :0] if self.belief is None else self.belief(memory)
+        summary = concat(memory, *(embeddings[layer] for layer in self._layers_for_head), belief.detach())
         hidden = self.neck(summary)
         with torch.autocast(hidden.device.type, enabled=False):  # actions can differ by less than bf16 resolves
             scores = self.head(hidden if hidden.dtype == torch.float32 else hidden.float())
-        return Output(scores, remembered[:, :0] if self.gru is None else remembered, belief, summary)
+        return Output(scores, memory[:, :0] if self.gru is None else memory, belief, summary)
 
-
-class Post(Protocol):
-    def deliver(self, exchange: int, offer: Offer) -> Heard:
-        """Take every row's offer, and say what the rows hear."""
+    # OLD NAMES
+    sense = preprocess
+    conclude = readout
+    first_map = property(lambda self: self.feature_weights)
+    first_bias = property(lambda self: self.feature_bias)
+    inputs = property(lambda self: self.encoder_inputs)
 
 
 class Hgrn(nn.Module):
+    """The whole swarm's network. Each row of a tensor is one agent at one step."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.members = nn.ModuleList(Member(shape, group) for group in range(len(shape.inputs)))
-        self.bins = Bins(shape) if shape.note else None
+        self.groups = nn.ModuleList(GroupNetwork(shape, group) for group in range(len(shape.inputs)))
+        self.bins = SpatialBins(shape) if shape.spatial_width else None
 
-    def member(self, group: int) -> Member:
-        return cast(Member, self.members[group])
+    def group(self, number: int) -> GroupNetwork:
+        return cast(GroupNetwork, self.groups[number])
 
-    def sense(self, observation: Tensor, group: Tensor) -> Tensor:
-        """Padded observations [agents, inputs] -> what `forward` takes."""
-        if not self.shape.features:
+    def preprocess(self, observation: Tensor, group: Tensor) -> Tensor:
+        """Padded observations [..., agents, inputs] -> the inputs that `forward` takes."""
+        if not (self.shape.features or self.shape.normalised):
             return observation
-        each = _ByGroup(self, group, 1)
-        return each(lambda member, rows: [member.sense(rows[:, : len(member.first_map)])], observation)[0]
+        size = self.shape.features + 2 if self.shape.features else observation.shape[-1]
+        inputs = observation.new_zeros(*observation.shape[:-1], size)
+        for number, length in enumerate(self.shape.inputs):
+            rows = (group == number).expand(observation.shape[:-1])
+            result = self.group(number).preprocess(observation[rows][:, :length])
+            inputs[rows] = nn.functional.pad(result, (0, size - result.shape[1]))
+        return inputs
 
-    def forward(self, sensed: Tensor, states: Tensor, group: Tensor, post: Post) -> Output:
-        """Run some steps of some agents. Outputs are [steps, agents, ...].
+    def forward(self, inputs: Tensor, states: Tensor, group: Tensor, router: Router) -> Output:
+        """Run some steps of some agents. The outputs are [steps, agents, ...].
 
-        sensed [steps, agents, inputs] has been through `sense`; group is [agents]. The GRU starts from
-        states[0]. Notes read states [steps, agents, width] as they were when the steps were played, so that all
-        steps pass through the encoder and the layers at once.
+        `inputs` [steps, agents, inputs] have been through `preprocess`, and `group` is [agents]. The GRU starts from
+        states[0]. Spatial messages read `states` [steps, agents, width] as they were when the steps were played, so
+        that all steps pass through the encoder and the layers at once.
         """
-        steps, agents = sensed.shape[:2]
-        each = _ByGroup(self, group, steps)
-        sensed = sensed.flatten(0, 1)
-        position = sensed[:, -2:] if self.shape.note else sensed[:, :0]
-        embeddings = each(lambda member, rows: [member.encoder(rows[:, : member.inputs])], sensed)
-        for index in range(self.shape.exchanges):
-            embeddings.append(self._exchange(index, each, embeddings[-1], states.flatten(0, 1), position, post))
+        steps, agents = inputs.shape[:2]
+        by_group = _ByGroup(self, group, steps)
+        inputs = inputs.flatten(0, 1)
+        position = inputs[:, -2:] if self.shape.spatial_width else inputs[:, :0]
 
-        def conclude(member: Member, state: Tensor, *embeddings: Tensor) -> Output:
-            output = member.conclude(embeddings, state)
+        def encode(network: GroupNetwork, rows: Tensor) -> list[Tensor]:
+            return [network.encoder(rows[:, : network.encoder_inputs])]
+
+        def read_out(network: GroupNetwork, state: Tensor, *embeddings: Tensor) -> Output:
+            output = network.readout(embeddings, state)
             missing = max(self.shape.outputs) - output.scores.shape[1]
             return output._replace(scores=nn.functional.pad(output.scores, (0, missing), value=NO_ACTION))
 
-        return Output(*(part.unflatten(0, (steps, agents)) for part in each(conclude, states[0], *embeddings)))
+        embeddings = by_group(encode, inputs)
+        for index in range(self.shape.exchanges):
+            embeddings.append(self._exchange(index, by_group, embeddings[-1], states.flatten(0, 1), position, router))
+        return Output(*(part.unflatten(0, (steps, agents)) for part in by_group(read_out, states[0], *embeddings)))
 
     def _exchange(
-        self, index: int, each: "_ByGroup", own: Tensor, state: Tensor, position: Tensor, post: Post
+        self, index: int, by_group: "_ByGroup", embedding: Tensor, state: Tensor, position: Tensor, router: Router
     ) -> Tensor:
-        def speak(member: Member, own: Tensor, state: Tensor, position: Tensor) -> list[Tensor]:
-            layer = member.exchange(index)
-            return [layer.hgat.ask(own), *layer.hgat.offer(own).chunk(2, -1), layer.note(own, state), position]
+        def send(network: GroupNetwork, embedding: Tensor, state: Tensor, position: Tensor) -> list[Tensor]:
+            layer = network.exchange(index)
+            query = layer.hgat.queries(embedding)
+            key, value = layer.hgat.keys_and_values(embedding).chunk(2, -1)
+            return [query, key, value, layer.spatial_message(embedding, state), position]
 
-        def absorb(member: Member, own: Tensor, filed: Tensor, *gathered: Tensor) -> list[Tensor]:
-            return [member.exchange(index).absorb(own, gathered, filed)]
+        def update(network: GroupNetwork, embedding: Tensor, binned: Tensor, *attended: Tensor) -> list[Tensor]:
+            return [network.exchange(index).update(embedding, attended, binned)]
 
-        query, *offer = each(speak, own, state, position)
-        heard = post.deliver(index, Offer(*offer))
-        _, gathered = attend(query, heard, self.shape)
-        filed = position if self.bins is None else self.bins(position, heard)
-        return each(absorb, own, filed, *gathered)[0]
+        query, *messages = by_group(send, embedding, state, position)
+        received = router.route(index, Messages(*messages))
+        _, attended = attend(query, received, self.shape)
+        binned = position if self.bins is None else self.bins(position, received)
+        return by_group(update, embedding, binned, *attended)[0]
+
+    # OLD NAMES
+    member = group
+    sense = preprocess
+    members = property(lambda self: self.groups)
 
 
 class _ByGroup:
@@ -153,23 +197,24 @@ class _ByGroup:
 
     def __init__(self, network: Hgrn, group: Tensor, steps: int) -> None:
         self._network = network
-        self._rows: dict[int, list[Tensor]] = {}  # each group's, in a tensor of one step or of all
-        if len(network.members) > 1:
-            for groups in group, group.repeat(steps):
-                self._rows[len(groups)] = [(groups == its).nonzero()[:, 0] for its in range(len(network.members))]
-            self._places = torch.cat(self._rows[len(groups)]).argsort()
+        self._rows: dict[int, list[Tensor]] = {}
+        """Each group's rows, by the length of the tensor: that of one step, or that of all."""
+        groups = len(network.groups)
+        if groups > 1:
+            for row_groups in (group, group.repeat(steps)):
+                self._rows[len(row_groups)] = [(row_groups == number).nonzero()[:, 0] for number in range(groups)]
+            self._original_order = torch.cat(self._rows[len(group) * steps]).argsort()
 
     def __call__(self, function: Callable[..., Sequence[Tensor]], *tensors: Tensor) -> list[Tensor]:
         if not self._rows:
-            return list(function(self._network.member(0), *tensors))
+            return list(function(self._network.group(0), *tensors))
         results = [
-            function(member, *(tensor.index_select(0, self._rows[len(tensor)][group]) for tensor in tensors))
-            for group, member in enumerate(self._network.members)
+            function(network, *(tensor.index_select(0, self._rows[len(tensor)][number]) for tensor in tensors))
+            for number, network in enumerate(self._network.groups)
         ]
-        return [torch.cat(parts).index_select(0, self._places) for parts in zip(*results, strict=True)]
+        return [torch.cat(parts).index_select(0, self._original_order) for parts in zip(*results, strict=True)]
 
 
-def beside(first: Tensor, *more: Tensor) -> Tensor:
-    """Join rows side by side, in the first one's precision."""
-    parts = [first, *(part if part.dtype == first.dtype else part.to(first.dtype) for part in more if part.shape[-1])]
-    return first if len(parts) == 1 else torch.cat(parts, -1)
+# OLD NAMES
+Member = GroupNetwork
+beside = concat

@@ -1,4 +1,4 @@
-"""One group's part of an HGAT layer, the geometry beside it, and the GRU."""
+"""The layers of HGRN: one group's part of an HGAT layer, the spatial bins beside it, and the GRU."""
 
 import math
 from collections.abc import Sequence
@@ -12,59 +12,81 @@ from .neighbourhood import Neighbourhood
 from .shape import Shape
 
 BINS = RING + SCALAR
+"""The layout of the spatial bins: eight around the agent, and one on it."""
 
 
-class Offer(NamedTuple):
-    """What a sender's message gives its receivers. The last two are not used without geometry."""
+class Messages(NamedTuple):
+    """What each sender's message gives its receivers. The last two are unused in a network with no spatial part."""
 
     key: Tensor
     value: Tensor
-    note: Tensor
+    spatial: Tensor
     position: Tensor
 
 
-Heard = Sequence[tuple[Neighbourhood, Offer]]
-"""For each group of senders: who hears them, and what they offer."""
+Received = Sequence[tuple[Neighbourhood, Messages]]
+"""For each group of senders: who hears them, and their messages."""
+
+
+def concat(first: Tensor, *more: Tensor) -> Tensor:
+    """Join rows side by side, in the first tensor's precision. Empty tensors add no node to an exported graph."""
+    parts = [first]
+    for part in more:
+        if part.shape[-1]:
+            parts.append(part if part.dtype == first.dtype else part.to(first.dtype))
+    return first if len(parts) == 1 else torch.cat(parts, -1)
 
 
 class Hgat(nn.Module):
-    """Attention within each group of neighbours, then across the groups."""
+    """Hierarchical graph attention: attention within each group of neighbours, then a layer across the groups."""
 
     def __init__(self, shape: Shape, group: int) -> None:
         super().__init__()
-        groups, inner, group = shape.pools, shape.inner, group % shape.pools
-        self.order = [group, *(other for other in range(groups) if other != group)]
-        self.query, self.key, self.value = (nn.Linear(shape.width, inner) for _ in range(3))
-        self.outs = nn.ModuleList(nn.Linear(inner, shape.width) for _ in range(groups))
+        groups = shape.attention_groups
+        own_group = group % groups
+        self.order = [own_group, *(other for other in range(groups) if other != own_group)]
+        self.query = nn.Linear(shape.width, shape.attention_width)
+        self.key = nn.Linear(shape.width, shape.attention_width)
+        self.value = nn.Linear(shape.width, shape.attention_width)
+        self.outs = nn.ModuleList(nn.Linear(shape.attention_width, shape.width) for _ in range(groups))
         self.across = nn.Linear(groups * shape.width, shape.width) if groups > 1 else None
 
-    def offer(self, embedding: Tensor) -> Tensor:
-        """The key and the value, side by side."""
-        weights, bias = torch.cat([self.key.weight, self.value.weight]), torch.cat([self.key.bias, self.value.bias])
+    def keys_and_values(self, embedding: Tensor) -> Tensor:
+        """Each row's key and value, side by side, from one product."""
+        weights = torch.cat([self.key.weight, self.value.weight])
+        bias = torch.cat([self.key.bias, self.value.bias])
         return nn.functional.linear(embedding, weights, bias).relu()
 
-    def ask(self, own: Tensor) -> Tensor:
-        query: Tensor = self.query(own).relu()
+    def queries(self, embedding: Tensor) -> Tensor:
+        query: Tensor = self.query(embedding).relu()
         return query
 
-    def join(self, gathered: Sequence[Tensor]) -> Tensor:
+    def combine(self, attended: Sequence[Tensor]) -> Tensor:
         """Each sender group's weighted values [rows, heads·head width] -> [rows, width]."""
-        results: list[Tensor] = [self.outs[group](gathered[group]).relu() for group in self.order]
+        results: list[Tensor] = [self.outs[group](attended[group]).relu() for group in self.order]
         return results[0] if self.across is None else self.across(torch.cat(results, -1))
 
-
-def attend(query: Tensor, heard: Heard, shape: Shape) -> tuple[list[Tensor], list[Tensor]]:
-    """For each group of senders: the attention on each link, and the values that it gathers."""
-    heads = shape.heads, shape.head_width
-    weights = [hood.attention(query, offer.key, *heads) for hood, offer in heard]
-    pairs = zip(weights, heard, strict=True)
-    return weights, [hood.gather(weight, offer.value, *heads) for weight, (hood, offer) in pairs]
+    # OLD NAMES
+    offer = keys_and_values
+    ask = queries
+    join = combine
 
 
-class Bins(nn.Module):
-    """Sums neighbours' notes by where they lie. Attention alone can't tell, and learns to ignore the radio.
+def attend(query: Tensor, received: Received, shape: Shape) -> tuple[list[Tensor], list[Tensor]]:
+    """For each group of senders: the attention on each link, and the weighted sum of their values."""
+    attentions = [links.attention(query, messages.key, shape.heads, shape.head_width) for links, messages in received]
+    attended = [
+        links.sum_by_head(attention, messages.value, shape.heads, shape.head_width)
+        for attention, (links, messages) in zip(attentions, received, strict=True)
+    ]
+    return attentions, attended
 
-    Each bin is a Gaussian: one on the agent, and eight on a ring near R_com.
+
+class SpatialBins(nn.Module):
+    """Sums the spatial parts of messages by where their senders are.
+
+    Attention alone cannot tell where a neighbour is, and learns to ignore the radio. Each bin is a Gaussian: one
+    lies on the agent, and eight on a ring near R_com.
     """
 
     exponent: Tensor
@@ -75,22 +97,23 @@ class Bins(nn.Module):
         centres = torch.cat([torch.tensor(DIRECTIONS * 0.85 * shape.r_com), torch.zeros(1, 2)]).float()
         falloff = -1 / (2 * (0.36 * shape.r_com) ** 2)
         # |offset − centre|², multiplied out into terms in x, y, x² and y².
-        self.register_buffer("exponent", falloff * torch.cat([-2 * centres.T, torch.ones(2, BINS.size)]), False)
-        self.register_buffer("constant", falloff * centres.square().sum(1), False)
+        exponent = falloff * torch.cat([-2 * centres.T, torch.ones(2, BINS.size)])
+        self.register_buffer("exponent", exponent, persistent=False)
+        self.register_buffer("constant", falloff * centres.square().sum(1), persistent=False)
 
-    def forward(self, position: Tensor, heard: Heard) -> Tensor:
-        """The receivers' positions -> [rows, bins·note]."""
+    def forward(self, position: Tensor, received: Received) -> Tensor:
+        """The receivers' positions -> [rows, bins·spatial width]."""
         sums = []
-        for hood, offer in heard:
-            offsets = hood.offsets(position, offer.position)
+        for links, messages in received:
+            offsets = links.offsets(position, messages.position)
             with torch.autocast(offsets.device.type, enabled=False):
-                weights = hood.exp(torch.cat([offsets, offsets * offsets], -1) @ self.exponent + self.constant)
-            sums.append(hood.file(weights, offer.note))
+                weights = links.exp(torch.cat([offsets, offsets * offsets], -1) @ self.exponent + self.constant)
+            sums.append(links.sum_by_bin(weights, messages.spatial))
         return sum(sums[1:], sums[0])
 
 
 class Gru(nn.Module):
-    """torch's GRUCell, with the inputs of all steps projected at once."""
+    """The same as torch's GRUCell, but with the inputs of all steps projected at once."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -121,14 +144,22 @@ class Gru(nn.Module):
 
     def _fused_step(self, inputs: Tensor, state: Tensor) -> Tensor:
         """The same step in fewer graph nodes: each product takes its sum and its activation with it."""
-        of_input, of_state = ([part.detach().chunk(3) for part in layer.parameters()] for layer in self.children())
+        input_weights = self.from_input.weight.detach().chunk(3)
+        input_biases = self.from_input.bias.detach().chunk(3)
+        state_weights = self.from_state.weight.detach().chunk(3)
+        state_biases = self.from_state.bias.detach().chunk(3)
         both = torch.cat([inputs, state], -1)
-        reset, update = (
-            nn.functional.linear(
-                both, torch.cat([of_input[0][n], of_state[0][n]], 1), of_input[1][n] + of_state[1][n]
-            ).sigmoid()
-            for n in range(2)
-        )
-        recalled = reset * nn.functional.linear(state, of_state[0][2], of_state[1][2]) + of_input[1][2]
-        new = torch.addmm(recalled, inputs, of_input[0][2].T).tanh()
+
+        def gate(index: int) -> Tensor:
+            weights = torch.cat([input_weights[index], state_weights[index]], 1)
+            return nn.functional.linear(both, weights, input_biases[index] + state_biases[index]).sigmoid()
+
+        reset = gate(0)
+        update = gate(1)
+        recalled = reset * nn.functional.linear(state, state_weights[2], state_biases[2]) + input_biases[2]
+        new = torch.addmm(recalled, inputs, input_weights[2].T).tanh()
         return new + update * (state - new)
+
+
+# OLD NAMES
+Offer = Messages

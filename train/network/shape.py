@@ -1,6 +1,6 @@
 """Everything needed to rebuild a network around its weights."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Shape(Struct, frozen=True):
@@ -14,37 +14,51 @@ class Shape(Struct, frozen=True):
     gru: bool = True
     skip: bool = True
     deep: bool = False
-    """A two-layer encoder and head, where the paper has one layer each."""
+    """The encoder and the head have two layers each, where the paper's have one."""
     features: int = 0
-    """What the fixed first map makes of the observation, besides the position; 0 for no map."""
-    note: int = 0
-    """The length of a message's note, which the receiver files by the sender's position; 0 for none."""
+    """How many hand-made input features the encoder reads in place of the observation; 0 for none."""
+    spatial_width: int = field(default=0, name="note")
+    """The length of a message's spatial part, which the receiver sums by the sender's position; 0 for none."""
     r_com: float = 1.0
     belief: int = 0
     """How many facts about the true map are predicted from the GRU state."""
     norm: bool = True
     """A deep encoder has a LayerNorm."""
     hierarchy: bool = True
-    """Attend to each group of neighbours apart, as HGAT does. Without it, one softmax spans them all."""
+    """An agent attends to each group of neighbours apart, as HGAT does. Without this, one softmax spans them all."""
+    normalised: bool = False
+    """The network shifts and scales each input by statistics from training. Hand-made features need no such step."""
 
     @property
-    def pools(self) -> int:
+    def attention_groups(self) -> int:
         """How many softmaxes an agent takes over its neighbours."""
         return len(self.inputs) if self.hierarchy else 1
 
     @property
-    def state(self) -> int:
+    def state_size(self) -> int:
         return self.width if self.gru else 0
 
     @property
-    def inner(self) -> int:
+    def attention_width(self) -> int:
+        """The length of a query, a key or a value, with all heads side by side."""
         return self.heads * self.head_width
 
     @property
-    def sends_offer(self) -> bool:
+    def sends_keys_and_values(self) -> bool:
         """Messages hold keys and values if those are no longer than the embedding. At the paper's size they are 8×."""
-        return 2 * self.inner <= self.width
+        return 2 * self.attention_width <= self.width
 
     @property
-    def message(self) -> int:
-        return min(2 * self.inner, self.width) + (self.note + 2 if self.note else 0)
+    def message_size(self) -> int:
+        size = 2 * self.attention_width if self.sends_keys_and_values else self.width
+        if self.spatial_width:
+            size += self.spatial_width + 2  # and the sender's position
+        return size
+
+    # OLD NAMES
+    note = property(lambda self: self.spatial_width)
+    pools = attention_groups
+    state = state_size
+    inner = attention_width
+    sends_offer = sends_keys_and_values
+    message = message_size

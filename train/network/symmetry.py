@@ -54,7 +54,7 @@ def _borders(model: nn.Module, aids: TrainingHints) -> Iterator[tuple[nn.Module,
     for network in (module for module in model.modules() if isinstance(module, Hgrn)):
         shape = network.shape
         belief = compass(aids.belief)[:, : shape.belief]
-        summary = _beside(hidden(network.member(0).summary - shape.belief), belief)
+        summary = _beside(hidden(network.member(0).summary_size - shape.belief), belief)
         for group, actions in enumerate(aids.actions):
             member = network.member(group)
             yield member.encoder[0], compass(aids.features), None
