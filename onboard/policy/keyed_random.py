@@ -6,7 +6,7 @@ from typing import Any
 _BITS = (1 << 64) - 1
 
 
-class Stream(IntEnum):
+class Purpose(IntEnum):
     """Keeps draws for different purposes apart. Flights replay only while these values stay as they are."""
 
     ACTION = 1
@@ -27,8 +27,12 @@ def mix(key: Any, *more: Any) -> Any:
     return key
 
 
-def stream_key(stream: Stream, seed: int) -> int:
-    return int(mix(0, int(stream), seed))
+def purpose_key(purpose: Purpose, seed: int) -> int:
+    return int(mix(0, int(purpose), seed))
+
+
+Stream = Purpose
+stream_key = purpose_key
 
 
 def uniform(key: Any, *more: Any) -> Any:

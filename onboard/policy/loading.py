@@ -7,6 +7,8 @@ import numpy as np
 from ..errors import CoveyError, unknown
 from . import policy_file
 from .backends import open_backend
+from .backends.contract import StageRunner
+from .choice import Chooser
 from .message import Message
 from .pilot import Pilot, whole_number
 from .policy_file import PolicyFile
@@ -25,7 +27,13 @@ class Policy:
         """A pilot with a fresh GRU state. Its group, if not given, follows from the agent's number."""
         agent, seed = whole_number("agent", agent, 1 << 32), whole_number("seed", seed, 1 << 64)
         index = self._group(agent, group)
-        return Pilot(self.manifest, self.id, self.backend.runner(index, 1), agent, index, seed)
+        return Pilot(self.manifest, self.id, self.runner(index, 1), self.chooser(index), agent, index, seed)
+
+    def chooser(self, group: int) -> Chooser:
+        return Chooser(self.manifest.world.groups[group], self.manifest.choice, self.manifest.temperature)
+
+    def runner(self, group: int, agents: int) -> StageRunner:
+        return self.backend.runner(group, agents)
 
     def _group(self, agent: int, group: int | str | None) -> int:
         world = self.manifest.world

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import CoveyError, NotFinite
 from .backends.contract import MASKED, Array, StageRunner
-from .choice import agent_key, choose
+from .choice import Chooser, agent_key
 from .message import MAX_TICK, Message
 from .policy_file import Manifest
 from .world_spec import Action
@@ -21,17 +21,14 @@ _SENDER = operator.attrgetter("sender")
 
 class Decision(Struct, frozen=True, eq=False):
     action: Any
-    """An int, or for continuous actions an array in [−1, 1]."""
+    """As the environment takes it: an int, or an array for a multi-discrete or a continuous action."""
     probabilities: Array
     scores: Array
     """Q values or logits."""
+    plain_action: Action
+    """As links and records carry it: discrete actions are counted from 0, and an array is a list."""
     attention: tuple[dict[int, Array], ...] | None = None
     """On request, for each exchange: the weight [heads] on each sender, the agent itself included."""
-
-    @property
-    def plain_action(self) -> Action:
-        action: Action = self.action if isinstance(self.action, int) else self.action.tolist()
-        return action
 
 
 class PilotState(Struct, frozen=True):
@@ -43,11 +40,14 @@ class PilotState(Struct, frozen=True):
 class Pilot:
     """Each tick: `observe`, then `relay` for all but the last exchange, then `decide`. Made by `Policy.pilot`."""
 
-    def __init__(self, manifest: Manifest, policy: str, runner: StageRunner, agent: int, group: int, seed: int) -> None:
+    def __init__(
+        self, manifest: Manifest, policy: str, runner: StageRunner, chooser: Chooser, agent: int, group: int, seed: int
+    ) -> None:
         self.agent, self.group, self.seed = agent, group, seed
         self.tick = 0
         """The tick that the next `observe` takes, unless it is given one."""
         self._manifest, self._policy, self._runner = manifest, policy, runner
+        self._chooser = chooser
         self._key = agent_key(seed, agent)
         self.inputs = manifest.world.groups[group].inputs
         self.exchanges = len(manifest.messages)
@@ -63,7 +63,7 @@ class Pilot:
             raise CoveyError(f"This policy takes an observation of {self.inputs} numbers, not of shape {values.shape}.")
         if tick is not None:
             self.tick = whole_number("tick", tick, MAX_TICK)
-        if not finite(values):
+        if not is_finite(values):
             raise NotFinite("The observation holds NaN, infinity or a value too large to use.")
         self._result = self._runner.observe(values[None])
         return self._speak(0, self._result.tobytes() if self.exchanges else b"")
@@ -86,16 +86,19 @@ class Pilot:
         if own is None or own.exchange + 1 < self.exchanges:
             raise self._out_of_turn("decide")
         scores = _frozen(self._hear(own, messages) if self.exchanges else self._result)
-        allowed = scores if mask is None else self._masked(scores, mask)
+        allowed = None if mask is None else self._chooser.check_mask(mask)
         self._own = None
-        if not finite(scores):
+        if not is_finite(scores):
             raise NotFinite("The scores hold NaN or infinity, so a message did, or the observation was too large.")
-        action, probabilities = choose(self._manifest, allowed, self._key, self.tick)
+        action, probabilities = self._chooser.choose(scores, self._key, self.tick, allowed)
         probabilities.setflags(write=False)
         self._runner.advance()
         self.tick += 1
-        chosen = _frozen(action) if action.ndim else int(action)
-        return Decision(chosen, probabilities, scores, self._attention() if attention else None)
+        plain_action = action.tolist()
+        action = self._chooser.group.with_start(plain_action)
+        if isinstance(action, list):
+            action = _frozen(np.array(action))
+        return Decision(action, probabilities, scores, plain_action, self._attention() if attention else None)
 
     def run_tick(
         self, observation: ArrayLike, heard: Sequence[Iterable[Message]], tick: int | None = None, **options: Any
@@ -147,14 +150,6 @@ class Pilot:
 
         return tuple(by_sender(exchange, heard) for exchange, heard in enumerate(self._heard))
 
-    def _masked(self, scores: Array, mask: ArrayLike) -> Array:
-        allowed = np.asarray(mask, bool)
-        if self._manifest.choice == "continuous":
-            raise CoveyError("This policy's actions are continuous, so it takes no action mask.")
-        if allowed.shape != scores.shape or not allowed.any():
-            raise CoveyError(f"The mask must allow one of {len(scores)} actions at least, but is {allowed.tolist()}.")
-        return np.where(allowed, scores, -np.inf)
-
     def _misfit(self, own: Message, message: Message) -> CoveyError:
         def describe(it: Message) -> str:
             return f"policy {it.policy}, exchange {it.exchange}, {len(it.payload)} bytes"
@@ -172,9 +167,12 @@ def whole_number(name: str, value: int, limit: int) -> int:
     return int(value)
 
 
-def finite(values: Array) -> bool:
+def is_finite(values: Array) -> bool:
     """Also false past 1e19, where the square overflows. It is three times as fast as np.isfinite."""
     return math.isfinite(np.vdot(values, values))
+
+
+finite = is_finite
 
 
 def _frozen(values: Array) -> Array:

@@ -8,46 +8,19 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from ..errors import CoveyError, unknown
 from ..files.versions import decode_versioned
-from .world_spec import Count, WorldSpec
+from .manifest import Manifest as Manifest
+from .manifest import Precision as Precision
 
 FORMAT = 1
 MAX_BYTES = 512 << 20
 """The most that a policy may take, packed or unpacked."""
 SHIPPED = Path(__file__).parents[1] / "policies"
-
-Choice = Literal["sample", "greedy", "continuous"]
-Precision = Literal["fp32", "int8"]
-
-
-class Manifest(Struct, frozen=True):
-    world: WorldSpec
-    messages: Annotated[tuple[Count, ...], Meta(max_length=8)]
-    """The length of each exchange's message."""
-    width: Count
-    state: Annotated[int, Meta(ge=0, le=1 << 20)]
-    heads: Annotated[int, Meta(ge=1, le=1024)]
-    head_width: Count
-    choice: Choice
-    temperature: Annotated[float, Meta(gt=0)]
-    precision: Precision
-    origin: dict[str, Any]
-    checksums: dict[str, str] = {}
-    format: int = FORMAT
-
-    @property
-    def message_type(self) -> str:
-        return "<f4" if self.precision == "fp32" else "u1"
-
-    def scores(self, group: int) -> int:
-        """A continuous action has a mean and a log standard deviation for each dimension."""
-        return self.world.groups[group].actions * (2 if self.choice == "continuous" else 1)
 
 
 class Vector(Struct, frozen=True):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import msgpack
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from stored_policies import altered, stored
 
 from covey.onboard import CoveyError, Message, NotFinite
@@ -136,6 +137,16 @@ def test_a_mask_bars_actions(policy, seen, choice):
         pilot.relay([])
         decision = pilot.decide([], mask=mask)
         assert decision.action in (3, 11) and decision.probabilities[mask].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("start", [-1, 5])
+def test_the_action_counts_from_its_spaces_start_while_links_carry_it_from_zero(policy, seen, start):
+    world = policy.manifest.world
+    world = replace(world, groups=(replace(world.groups[0], action_starts=(start,)),))
+    pilot = Policy(altered(policy.file, world=world)).pilot()
+    for index in 0, 16:
+        decision = pilot.run_tick(seen[0], [[], []], mask=np.arange(17) == index)
+        assert (decision.action, decision.plain_action) == (start + index, index)
 
 
 def test_continuous_actions_are_a_squashed_normal(policy):

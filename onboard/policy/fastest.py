@@ -1,0 +1,3 @@
+"""Finds the back ends that work on this machine, and the fastest of them."""
+
+from .bench import load_for_flight as load_for_flight
