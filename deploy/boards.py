@@ -1,5 +1,7 @@
 """Flashed boards as nodes of a `covey hil` flight. Each runs one further node; its service is left alone."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,9 +10,9 @@ from ..onboard.errors import CoveyError
 from ..onboard.node.swarm_file import Swarm
 from ..onboard.policy.backends import FASTEST
 from .addresses import radio
-from .crew import Crew
+from .crew import Crew, connect
 from .flash import take
-from .fleet import Fleet
+from .fleet import Fleet, read_fleet
 from .link import Link
 from .logs import fetch_records
 
@@ -61,3 +63,11 @@ class Boards:
                 fetch_records(link, record)
 
         self._crew.attempt("Landing", land)
+
+
+@contextlib.contextmanager
+def connect_boards(fleet_file: Path, policy_id: str, assume_disarmed: Sequence[str] = ()) -> Iterator[Boards]:
+    """Connect to a fleet's boards, and check that each is disarmed and has this policy."""
+    fleet = read_fleet(fleet_file)
+    with connect(fleet.vehicles) as crew:
+        yield Boards(crew, fleet, policy_id, fleet.named(list(assume_disarmed)))
