@@ -11,11 +11,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..controllers.link import Link
+from ..errors import CoveyError
+from ..policy.world_spec import WorldSpec
 from ..safety.airspace import Airspace
 from ..safety.control import Control
 from ..safety.envelope import SETPOINT_PERIOD_S, Motion
 from ..tasks.ground_users import Sensor
 from ..tasks.uav_mbs import TOP_SPEED_CELLS, ObservationBuilder, accelerate
+from .swarm_file import Swarm, sensor_socket
 from .vehicle import Answer, Fix, Health, Sensing, Sighting, Vehicle
 
 if TYPE_CHECKING:
@@ -153,3 +156,12 @@ class Autopilot(Vehicle):
         self._link.close()
         if self._sensor:
             self._sensor.close()
+
+
+def open_autopilot_vehicle(swarm: Swarm, agent: int, world: WorldSpec, peers: Any, control: Path | None) -> Autopilot:
+    address = swarm.members[agent].autopilot
+    assert address and swarm.map and swarm.rate_hz
+    swarm.map.check_policy(world)
+    if control is None:
+        raise CoveyError("A node with an autopilot takes its orders on a socket. Name one with --control.")
+    return Autopilot(address, swarm.map, agent, world.settings["r_obs"], peers, swarm.rate_hz, sensor_socket(control))

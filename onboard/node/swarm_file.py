@@ -29,6 +29,8 @@ class Member(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     """Its public CURVE key."""
     group: Annotated[int, Meta(ge=0)] = 0
     autopilot: str | None = None
+    system_id: Annotated[int, Meta(ge=1, le=255)] | None = None
+    """Its autopilot's MAVLink system id. It is needed only if other autopilots can be heard on the same link."""
 
 
 class Swarm(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

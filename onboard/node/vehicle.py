@@ -22,6 +22,14 @@ class Fix(Struct, frozen=True, array_like=True):
     """Its node is flying it, so it keeps to its layer and keeps its distance."""
     age_s: Annotated[float, Meta(ge=0, le=MAX_COORDINATE)] = 0.0
     """On the sender's monotonic clock. One that has lost its position gives the last that it had."""
+    latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
+    longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    """With these, a node that has another map can still avoid the UAV."""
+    ground_m: Coordinate | None = None
+    """The altitude above sea level of the place of take-off, from which `height_m` counts."""
+    speed_mps: Annotated[float, Meta(ge=0, le=MAX_COORDINATE)] = 0.0
+    error_m: Annotated[float, Meta(ge=0, le=MAX_COORDINATE)] = 0.0
+    """The most that this position is wrong by, according to the UAV's receiver."""
 
 
 class Sighting(NamedTuple):
