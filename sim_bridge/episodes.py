@@ -3,65 +3,64 @@
 from typing import Any
 
 from ..onboard.errors import CoveyError
-from ..onboard.policy.policy_file import Manifest
+from ..onboard.policy.manifest import Manifest
+from ..onboard.policy.world_fit import MODULE_WORLD
 from ..onboard.policy.world_spec import WorldSpec
 from ..onboard.radio.model import MAX_AGE_TICKS
-from ..worlds import NAMES, Given, is_own, make_world
+from ..worlds import NAMES, SettingValues, WorldSource, is_own, make_world, world_name
 from ..worlds.contract import World
 from ..worlds.tasks import TASKS
-from ..worlds.uav_mbs.settings import still_standing
+from ..worlds.uav_mbs.settings import inherited_settings
 
 PAUSE_TICKS = MAX_AGE_TICKS + 1
-"""Before each episode. In it the last episode's messages grow too old, and real-time nodes find their neighbours."""
+"""The pause before each episode, in which old messages expire and real-time nodes find their neighbours."""
 
 
 def first_tick(episode: Any, steps: int) -> Any:
-    """The swarm's tick at an episode's first step."""
+    """The swarm's tick at an episode's first step. `episode` is a number, or an array of them."""
     return episode * (steps + PAUSE_TICKS) + PAUSE_TICKS
 
 
 def world_for(
-    manifest: Manifest, name: str | None = None, agents: int | None = None, settings: Given = None, fixed: Given = None
+    manifest: Manifest,
+    world: WorldSource | None = None,
+    agents: int | None = None,
+    settings: SettingValues = None,
+    fixed: SettingValues = None,
 ) -> World:
     """The world that a policy was made for, with `make_world`'s changes on top.
 
-    A user's own world is imported only if it is the `name` given here.
+    A user's own world is imported only if it is the `world` given here.
     """
-    made_for = manifest.world
-    if name is None and made_for.name not in (*NAMES, *TASKS):
+    trained = manifest.world
+    if world is None:
+        world = _built_in_name(trained)
+    changes = {**(settings or {}), **(fixed or {})}
+    inherited = _inherited(trained, world_name(world), changes)
+    return make_world(world, {**inherited, **(settings or {})}, agents, fixed, trained)
+
+
+def _built_in_name(trained: WorldSpec) -> str:
+    if trained.name == MODULE_WORLD:
         raise CoveyError(
-            f"This policy was made for the world {made_for.name!r}, which is not Covey's, and a stored file never "
+            "This policy was exported from a torch module, and has no world of its own. "
+            "Name one with --world MODULE:FACTORY."
+        )
+    if trained.name not in (*NAMES, *TASKS):
+        raise CoveyError(
+            f"This policy was made for the world {trained.name!r}, which is not Covey's, and a stored file never "
             "causes an import. Name your world with --world MODULE:FACTORY."
         )
-    name = name or made_for.name
-    if name != made_for.name and not is_own(name):
-        raise CoveyError(f"This policy was made for the world {made_for.name!r}, not {name!r}. Leave out --world.")
-    kept = made_for.settings if is_own(name) == is_own(made_for.name) else {}
-    if name == "uav-mbs":
-        kept = still_standing(kept, {**(settings or {}), **(fixed or {})})
-    world = make_world(name, {**kept, **(settings or {})}, agents, fixed)
-    _check_fit(made_for, world.spec)
-    return world
+    return trained.name
 
 
-def _check_fit(trained: WorldSpec, given: WorldSpec) -> None:
-    """Each group's observation and actions must be those that it was trained with."""
-    faults = []
-    if len(trained.groups) != len(given.groups):
-        faults.append(f"it has {len(trained.groups)} groups, and the world {len(given.groups)}")
-    for ours, theirs in zip(trained.groups, given.groups, strict=False):
-        if ours.inputs != theirs.inputs or (ours.observation != theirs.observation and trained.name == given.name):
-            faults.append(f"its {ours.name} observes {ours.inputs} numbers, and the world's {theirs.inputs}")
-        if ours.name != theirs.name and ours.name in [group.name for group in given.groups]:
-            faults.append(f"it has the group {ours.name} where the world has {theirs.name}, so order them as it does")
-        if (ours.actions, ours.continuous) != (theirs.actions, theirs.continuous):
-            faults.append(f"its {ours.name} has {ours.actions} actions, and the world's {theirs.actions}")
-    if faults:
-        changes = [
-            f"{key} = {trained.settings.get(key, 'the default')}, not {value}"
-            for key, value in given.settings.items()
-            if isinstance(value, int | float | str) and trained.settings.get(key) != value
-            if key in trained.settings or is_own(given.name)
-        ]
-        cure = f"It was trained with {'; '.join(changes)}. " if changes and trained.name == given.name else ""
-        raise CoveyError(f"This policy cannot run in this world: {faults[0]}. {cure}Train one for this world.")
+def _inherited(trained: WorldSpec, name: str, changes: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the world of this name takes over from the policy."""
+    if trained.name == MODULE_WORLD:
+        has_range = trained.metric != "given"
+        return {"r_com": trained.r_com} if has_range and name in NAMES else {}
+    if is_own(name):
+        return trained.settings if is_own(trained.name) else {}
+    if name != trained.name:
+        raise CoveyError(f"This policy was made for the world {trained.name!r}, not {name!r}. Leave out --world.")
+    return inherited_settings(trained.settings, changes) if name == "uav-mbs" else trained.settings

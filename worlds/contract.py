@@ -1,4 +1,4 @@
-"""What the other rooms may ask of a world."""
+"""What the other packages may ask of a world."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ Scores = dict[str, NDArray[np.float64]]
 
 
 class AgentStatus(NamedTuple):
-    """Who may still do what; each [copies, agents, ...]."""
+    """Which agents may still act, and how. Each array is [copies, agents, ...]."""
 
     active: Flags
     """An agent that is not active has no neighbours, and its action is ignored. It never comes back."""
     terminated: Flags
-    """It has nothing more to earn, unlike one that was merely cut short."""
+    """The agent's episode has truly ended, so its last state has no value, unlike that of a truncated agent."""
     allowed: Flags
-    """[..., actions]. An active agent has one action at least."""
+    """The action mask [..., actions]. An active agent has one action at least."""
 
 
 class World(Protocol):
@@ -36,27 +36,32 @@ class World(Protocol):
 
     spec: WorldSpec
     reward_names: tuple[str, ...] = ("reward",)
+    """The names of the parts that the reward is the sum of."""
     shaping_names: tuple[str, ...] = ()
-    """Of the extra rewards that MRF may learn from."""
+    """The names of the extra rewards that multi-reward fusion (MRF) may learn from."""
     headline: str = "reward"
-    """The score that ranks policies."""
-    threads: bool = True
-    """Whether several of these may be played at once."""
+    """The name of the score that ranks policies."""
+    thread_safe: bool = True
+    """Whether several worlds of this kind may be played at once, each in its own thread."""
 
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
         """Start one copy for each episode number. An episode depends only on the seed and its number."""
 
     def step(self, actions: Array) -> Floats:
-        """actions (or HOLD) [copies, agents] -> rewards [copies, agents]. Continuous ones have a last axis."""
+        """actions [copies, agents] -> rewards [copies, agents].
+
+        A discrete action counts from 0, or is HOLD. Continuous actions have a last axis, and lie in [−1, 1].
+        An agent that is no longer active may still get a reward.
+        """
 
     def observe(self) -> Floats:
-        """[copies, agents, inputs], padded with zeros to the widest group's."""
+        """The observations [copies, agents, inputs], padded with zeros to the widest group's."""
 
     def positions(self) -> Array:
-        """[copies, agents, 2], in the unit of R_com."""
+        """The agents' positions [copies, agents, 2], in the unit of R_com."""
 
     def neighbours(self) -> Flags:
-        """[copies, agents, agents]. An agent is its own neighbour."""
+        """Who hears whom [copies, agents, agents]. An agent is its own neighbour."""
 
     def agent_status(self) -> AgentStatus | None:
         """None in a world whose agents may take every action until the time limit."""
@@ -70,7 +75,7 @@ class World(Protocol):
         """The last step's rewards by name [copies, agents, parts]; they sum to the reward."""
 
     def shaping(self) -> Floats:
-        """The last step's shaping terms [copies, agents, terms]. In our swarm worlds, the reward's parts."""
+        """The last step's shaping terms [copies, agents, terms]. In a built-in swarm they are the reward's parts."""
         return self.reward_parts()[..., : len(self.shaping_names)]
 
     def scores(self) -> Scores:
@@ -82,16 +87,21 @@ class World(Protocol):
 
 @dataclass(frozen=True)
 class TrainingHints:
-    """A square world's hints to the `fast` preset. Tuples have an entry for each group."""
+    """Hand-made knowledge of a square world, which the `fast` preset trains with. Tuples have one entry a group.
+
+    Each `Layout` says which way the values of a vector point on the map, so that a network can share weights across
+    the map's rotations and reflections.
+    """
 
     feature_weights: tuple[Floats, ...]
-    """[inputs, features + 2]: a fixed linear map to the features, then to the position in the unit of R_com."""
+    """[inputs, features + 2]: a fixed linear map from the observation to input features, then the agent's (x, y)."""
     feature_biases: tuple[Floats, ...]
     features: Layout
     actions: tuple[Layout, ...]
     belief: Layout
-    """What an agent should learn to predict: the first values of `privileged`."""
+    """The target of an auxiliary loss: the first values of `privileged`, which an agent learns to predict."""
     privileged: Layout
+    """The facts about the true map that only training may see."""
 
 
 @runtime_checkable
@@ -100,8 +110,8 @@ class HintedWorld(World, Protocol):
 
     def training_hints(self) -> TrainingHints: ...
 
-    def features(self, of: TrainingHints) -> Floats:
-        """Each agent's observation through its group's first map."""
+    def features(self, hints: TrainingHints) -> Floats:
+        """Each agent's input features and position [copies, agents, features + 2], by the hints' linear map."""
 
     def privileged(self) -> Floats:
         """Facts about the true map [copies, agents, privileged], for the losses and the critic only."""
@@ -110,14 +120,14 @@ class HintedWorld(World, Protocol):
         """Each agent's share [copies, agents] in what the last step did to the headline score."""
 
 
-def things_at(cells: Array) -> Array:
-    """cells [n, (x, y, ...)] -> rows for a scene."""
+def scene_from_cells(cells: Array) -> Array:
+    """cells [n, (x, y, ...)] -> a scene's rows, each with the amount 1."""
     return np.column_stack([cells[:, :2], np.ones(len(cells))])
 
 
-def things_on(field: Array) -> Array:
-    """amounts [x, y] -> rows for a scene."""
-    return np.column_stack([np.argwhere(field > 0), field[field > 0]])
+def scene_from_field(amounts: Array) -> Array:
+    """amounts [x, y] -> a scene's rows, for the cells that hold something."""
+    return np.column_stack([np.argwhere(amounts > 0), amounts[amounts > 0]])
 
 
 def is_over(world: World) -> bool:
@@ -127,15 +137,22 @@ def is_over(world: World) -> bool:
 
 
 def episode_random(seed: int, episode: int) -> np.random.Generator:
+    """The generator from which everything in one episode is drawn."""
     high, low = divmod(seed, 1 << 32)  # numpy would split a large seed into what reads as a seed and an episode
     return np.random.default_rng([low, episode, high])
 
 
+def episode_seed(seed: int, episode: int) -> int:
+    """The seed for one episode of an environment that makes its own generator."""
+    return int(episode_random(seed, episode).integers(1 << 31))
+
+
 def check_actions(actions: Array, copies: int, counts: Array) -> None:
-    """`counts` has each agent's number of actions. The kernels would read past their tables."""
+    """Refuse actions with which a kernel would read past its tables. `counts` has each agent's number of actions."""
     if actions.shape != (copies, len(counts)) or actions.min() < HOLD or (actions >= counts).any():
         raise ValueError(f"Expected HOLD or actions below {counts.max()}, of shape {(copies, len(counts))}")
 
 
 def join_scores(parts: Sequence[Scores]) -> Scores:
+    """The scores of several batches of episodes, one after another."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -7,7 +7,7 @@ from shell import REFERENCE
 from covey.onboard import CoveyError, load_policy
 from covey.onboard.policy.world_spec import HOLD
 from covey.onboard.radio.model import Radio
-from covey.sim_bridge.evaluate import evaluate
+from covey.sim_bridge.scoring import play_episodes
 from covey.worlds import NAMES, make_world
 from covey.worlds.ctc import rules as ctc
 from covey.worlds.pursuit.prey import FrozenPrey
@@ -68,7 +68,7 @@ def test_the_authors_scattering_lies_within_the_spread_of_ours(name, field):
 
 
 def test_random_play_in_surviving_scores_the_published_figure():
-    rewards = evaluate("random", lambda: make_world("surviving"), 20, Radio())["reward"]
+    rewards = play_episodes("random", lambda: make_world("surviving"), 20, Radio())["reward"]
     assert rewards.mean() == pytest.approx(-0.158, abs=0.003)
 
 
@@ -107,7 +107,7 @@ def test_a_predator_gains_1_for_a_hit_and_pays_for_each_attempt():
 
 def test_the_frozen_prey_are_hit_less_than_half_as_often_as_random_prey(monkeypatch):
     def caught():
-        return evaluate("scripted", lambda: make_world("pursuit"), 4, Radio())["reward"].mean()
+        return play_episodes("scripted", lambda: make_world("pursuit"), 4, Radio())["reward"].mean()
 
     trained, random = caught(), np.random.default_rng(0)
     monkeypatch.setattr(FrozenPrey, "act", lambda self, seen, step: random.integers(9, size=seen.shape[:2]))
@@ -133,7 +133,7 @@ def test_an_episode_is_the_same_alone_and_in_a_batch_and_hold_stays_put(name):
 @pytest.mark.parametrize("name", GRIDS)
 def test_the_shipped_policy_beats_scripted_which_beats_random(name):
     random, scripted, ours = (
-        evaluate(player, lambda: make_world(name), 8, Radio(seed=11))["reward"].mean()
+        play_episodes(player, lambda: make_world(name), 8, Radio(seed=11))["reward"].mean()
         for player in ("random", "scripted", load_policy(name))
     )
     assert random < scripted < ours
@@ -145,7 +145,7 @@ def test_another_team_keeps_the_observation(name, agents):
     usual, other = make_world(name).spec, make_world(name, {"steps": 2}, agents)
     assert other.spec.agents == agents
     assert [group.observation for group in other.spec.groups] == [group.observation for group in usual.groups]
-    assert np.isfinite(evaluate("scripted", lambda: other, 1, Radio())["reward"]).all()
+    assert np.isfinite(play_episodes("scripted", lambda: other, 1, Radio())["reward"]).all()
 
 
 @pytest.mark.parametrize(
@@ -175,5 +175,5 @@ def test_a_pettingzoo_episode_is_the_one_that_eval_plays():
     env.reset()
     while env.agents:
         *_, infos = env.step(dict(zip(env.agents, env.world.scripted()[0], strict=True)))
-    scores = evaluate("scripted", lambda: make_world("ctc", {"steps": 40}), 2, Radio(seed=4))
+    scores = play_episodes("scripted", lambda: make_world("ctc", {"steps": 40}), 2, Radio(seed=4))
     assert infos["hunter_0"] == {name: values[1] for name, values in scores.items()}

@@ -10,8 +10,8 @@ from covey.onboard import CoveyError, Policy
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.replay import replay
-from covey.sim_bridge.evaluate import evaluate
 from covey.sim_bridge.flight import fly
+from covey.sim_bridge.scoring import play_episodes
 from covey.train.run import make_learner
 from covey.train.settings import resolve
 from covey.worlds import make_world
@@ -74,7 +74,7 @@ def test_nodes_keep_to_masks_and_finish_early_as_the_batched_run_does(rate, tmp_
     records = [step.record for step in read_node(tmp_path / "agent-001") if step.record.scores]
     assert records and all(record.allowed[record.action] for record in records)
     if not rate:
-        batched = evaluate(policy, lambda: make_world(EXITS), 4, Radio())
+        batched = play_episodes(policy, lambda: make_world(EXITS), 4, Radio())
         assert flight.holds == 0 and all((flight.scores[name] == batched[name]).all() for name in batched)
 
 

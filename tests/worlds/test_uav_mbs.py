@@ -5,7 +5,7 @@ from shell import REFERENCE
 from covey.onboard import CoveyError
 from covey.onboard.policy.world_spec import HOLD
 from covey.onboard.radio.model import Radio
-from covey.sim_bridge.evaluate import evaluate
+from covey.sim_bridge.scoring import play_episodes
 from covey.worlds import make_world
 from covey.worlds.summary import estimate
 from covey.worlds.uav_mbs import rules
@@ -57,7 +57,7 @@ def test_rewards_and_scores_follow_from_the_authors_states(recorded, monkeypatch
 
 @pytest.mark.parametrize(("baseline", "low", "high"), [("random", 0.10, 0.12), ("scripted", 0.39, 0.50)])
 def test_baselines_score_as_published(baseline, low, high):
-    assert low < evaluate(baseline, lambda: make_world("uav-mbs"), 240, Radio())["cfe"].mean() < high
+    assert low < play_episodes(baseline, lambda: make_world("uav-mbs"), 240, Radio())["cfe"].mean() < high
 
 
 def test_an_episode_depends_only_on_its_seed_and_number():

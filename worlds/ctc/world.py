@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..contract import Array, Floats, Scores, TrainingHints, things_at, things_on
+from ..contract import Array, Floats, Scores, TrainingHints, scene_from_cells, scene_from_field
 from ..grid import MOVES, GridWorld, feeling, first_map, new_points
 from ..layout import RING, SCALAR, bumps, pattern, picks, square
 from . import rules
@@ -48,8 +48,8 @@ class Ctc(GridWorld):
     def scene(self) -> dict[str, Array]:
         scene = {}
         for colour, name in enumerate(("red", "blue")):
-            scene[f"{name} treasure"] = things_on(self.state.treasure[0, colour])
-            scene[f"{name} points"] = things_at(self.state.points[0, colour])
+            scene[f"{name} treasure"] = scene_from_field(self.state.treasure[0, colour])
+            scene[f"{name} points"] = scene_from_cells(self.state.points[0, colour])
         return scene
 
     def scripted(self) -> Array:

@@ -1,204 +1,161 @@
-"""One PettingZoo parallel environment, held to Covey's contract. docs/own-world.md states it."""
+"""One PettingZoo parallel environment, held to the contract that docs/own-world.md states."""
 
-import contextlib
-import functools
-import inspect
-import pkgutil
 import re
-import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from ...onboard.errors import CoveyError
-from ...onboard.node.vehicle import MAX_COORDINATE
-from ..contract import Array
+from ...onboard.policy.world_fit import describe_parts
+from ...onboard.policy.world_spec import Group
+from ..spaces import Flattener, action_starts, refuse_legacy_gym
+
+LARGEST_NUMBER = 1 << 20
+"""The most that `max_cycles` or `r_com` may be."""
+
+ByAgent = Mapping[Any, Any]
 
 
-@contextlib.contextmanager
-def users_code(world: str) -> Iterator[None]:
-    """Keeps what it prints out of a command's result, and turns what it raises into one message."""
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    except CoveyError as error:
-        raise CoveyError(f"{world}: {error}") from None
-    except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
-        theirs = [frame for frame in frames if Path(frame.filename).stem == re.split("[.:]", world)[-2]]
-        place = (theirs or frames)[-1]
-        raise CoveyError(
-            f"{world} raised {type(error).__name__}: {error} (in {place.name}, {place.filename}:{place.lineno})."
-        ) from error
+class ResetResult(NamedTuple):
+    observations: ByAgent
+    infos: ByAgent
 
 
-def find_factory(world: str, settings: Mapping[str, Any]) -> Callable[[], Any]:
-    module, _, function = world.partition(":")
-    if not re.fullmatch(r"[\w.]+:[\w.]+", world) or module.endswith(".py"):
-        raise CoveyError("Name it as MODULE:FACTORY, such as my_world:make_env for my_world.py in this folder.")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        factory = pkgutil.resolve_name(f"{module}:")
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise CoveyError(f"There is no module {module} in {here} or on Python's path.") from None
-    for name in function.split("."):
-        factory = getattr(factory, name, None)
-    if not callable(factory):
-        raise CoveyError(f"The module {module} has no function {function}.")
-    try:
-        inspect.signature(factory).bind(**settings)
-    except TypeError as error:
-        raise CoveyError(
-            f"Its settings are the factory's arguments, and {dict(settings)} do not fit: {error}."
-        ) from None
-    return functools.partial(factory, **settings)
+class StepResult(NamedTuple):
+    observations: ByAgent
+    rewards: ByAgent
+    terminations: ByAgent
+    truncations: ByAgent
+    infos: ByAgent
 
 
 class Environment:
-    """Agents are numbered group by group."""
+    """Checks the environment's spaces and groups, and numbers its agents group by group."""
 
     def __init__(self, env: Any) -> None:
+        _check_kind(env)
         self.env = env
-        if hasattr(env, "agent_iter"):
-            raise CoveyError("The factory returns an AEC environment. Return its parallel_env().")
-        for name in "possible_agents", "observation_space", "action_space", "reset", "step":
-            if not hasattr(env, name):
-                raise CoveyError(
-                    f"The factory returns a {type(env).__name__} with no {name}, not a PettingZoo or Gymnasium one."
-                )
-        self.groups = self._find_groups()
-        self.names = [agent for members in self.groups.values() for agent in members]
+        self.members = self._find_groups()
+        """The names of each group's agents."""
+        self.names = [agent for members in self.members.values() for agent in members]
         self.numbers = {agent: number for number, agent in enumerate(self.names)}
-        self.spaces = [_without_mask(env.observation_space(agent)) for agent in self.names]
-        self.actions = [env.action_space(agent) for agent in self.names]
-        self._check_spaces()
-        self.steps = self._number("max_cycles", "the most steps that an episode has", least=1)
-        self._positions, self._neighbours = (
-            f if callable(f := self._fact(n)) else None for n in ("positions", "neighbours")
-        )
-        if not (self._neighbours or self._positions):
+        self._action_spaces = [_discrete(env.action_space(agent), agent) for agent in self.names]
+        self.flatteners = [Flattener(env.observation_space(agent), agent, without_mask=True) for agent in self.names]
+        self.steps = int(self.number("max_cycles", "the most steps that an episode has", least=1))
+
+    def attribute(self, name: str) -> Any:
+        """The environment's attribute, or None. PettingZoo's wrappers do not all pass an attribute through."""
+        unwrapped = getattr(self.env, "unwrapped", None)
+        return getattr(self.env, name, getattr(unwrapped, name, None))
+
+    def number(self, name: str, meaning: str, least: float = 0) -> float:
+        value = self.attribute(name)
+        if not (isinstance(value, int | float | np.number) and least <= value <= LARGEST_NUMBER):
             raise CoveyError(
-                "Covey must know who hears whom. Give the environment a function positions() and a range r_com, "
-                "or a function neighbours()."
+                f"The environment's {name} is {value!r}. Set env.{name} to {meaning}, "
+                f"from {least} to {LARGEST_NUMBER:,}."
             )
-        self.r_com = None if self._neighbours else self._number("r_com", "the radio's range in the unit of positions()")
-
-    def _fact(self, name: str) -> Any:
-        """PettingZoo's wrappers do not all pass an attribute through."""
-        return getattr(self.env, name, getattr(getattr(self.env, "unwrapped", None), name, None))
-
-    def _number(self, name: str, meaning: str, least: float = 0) -> float:
-        value = self._fact(name)
-        if not (isinstance(value, int | float | np.number) and least <= value <= 1 << 20):
-            raise CoveyError(f"Its {name} is {value!r}. Set env.{name} to {meaning}, from {least} to {1 << 20:,}.")
         return float(value)
 
     def _find_groups(self) -> dict[str, list[Any]]:
-        agents, groups = list(self.env.possible_agents), self._fact("groups")
+        agents = list(self.env.possible_agents)
+        groups = self.attribute("groups")
         if not isinstance(groups, Mapping):
             groups = {}
             for agent in agents:
-                groups.setdefault(re.sub(r"[\W_]*\d+$", "", str(agent)) or "agent", []).append(agent)
+                without_number = re.sub(r"[\W_]*\d+$", "", str(agent))
+                groups.setdefault(without_number or "agent", []).append(agent)
         listed = [agent for members in groups.values() for agent in members]
         if not agents or not all(groups.values()) or sorted(listed, key=str) != sorted(agents, key=str):
-            raise CoveyError(f"Its groups must hold each of possible_agents {agents} once, but are {dict(groups)}.")
+            raise CoveyError(
+                f"The environment's groups must hold each of possible_agents {agents} once, but are {dict(groups)}."
+            )
         return {str(name): list(members) for name, members in groups.items()}
 
-    def _check_spaces(self) -> None:
-        for agent, space, actions in zip(self.names, self.spaces, self.actions, strict=True):
-            if not isinstance(actions, spaces.Discrete):
-                raise CoveyError(f"{agent} has the actions {actions}. A swarm's must be Discrete.")
-            if not (isinstance(space, spaces.Space) and space.is_np_flattenable):
-                raise CoveyError(f"{agent} observes {space}, which has no fixed size. Use a Box, or a Dict of them.")
-        for group, members in self.groups.items():
-            sizes = {self.sizes(agent): agent for agent in members}
-            if len(sizes) > 1:
-                found = " and ".join(f"{agent} has {size[0]} and {size[1]}" for size, agent in sizes.items())
-                raise CoveyError(
-                    f"The group {group} shares weights, so it needs one size of observation and of actions, but "
-                    f"{found}. Set env.groups to part them."
-                )
+    def arrange(self, like: tuple[Group, ...]) -> None:
+        """Order each agent's observation keys as its group has them in `like`."""
+        for members, group in zip(self.members.values(), like, strict=False):
+            for agent in members:
+                self.flatteners[self.numbers[agent]].arrange([key for key, _ in group.observation])
 
-    def sizes(self, agent: Any) -> tuple[int, int]:
-        return spaces.flatdim(self.spaces[self.numbers[agent]]), int(self.actions[self.numbers[agent]].n)
+    def describe_groups(self) -> tuple[Group, ...]:
+        """Each group as its first agent has it. The group's other agents take that agent's order of keys."""
+        groups = tuple(self._describe(name, members[0]) for name, members in self.members.items())
+        self.arrange(groups)
+        for group in groups:
+            first, *others = self.members[group.name]
+            for agent in others:
+                _check_alike(group, first, self._describe(group.name, agent), agent)
+        return groups
 
-    def reset(self, seed: int) -> list[Mapping[Any, Any]]:
-        return _parts(self.env.reset(seed=seed), "reset", ("observations", "infos"))
+    def _describe(self, group: str, agent: Any) -> Group:
+        flattener = self.flatteners[self.numbers[agent]]
+        actions = self._action_spaces[self.numbers[agent]]
+        return Group(
+            name=group,
+            agents=len(self.members[group]),
+            observation=flattener.layout,
+            observation_spaces=flattener.kinds,
+            actions=int(actions.n),
+            action_starts=action_starts(actions),
+        )
 
-    def step(self, actions: Mapping[int, int]) -> list[Mapping[Any, Any]]:
-        named = {self.names[agent]: int(self.actions[agent].start) + action for agent, action in actions.items()}
-        return _parts(self.env.step(named), "step", ("observations", "rewards", "terminations", "truncations", "infos"))
+    def reset(self, seed: int) -> ResetResult:
+        return ResetResult(*_checked(self.env.reset(seed=seed), "reset", ResetResult._fields))
 
-    def read(self, agent: int, observation: Any, info: Any, row: Array) -> Any:
-        """Flatten an observation into `row`, and return any action mask."""
-        space, mask = self.spaces[agent], info.get("action_mask") if isinstance(info, Mapping) else None
-        if isinstance(observation, Mapping) and "action_mask" in observation:
-            mask = observation["action_mask"]
-        try:
-            flat = (
-                np.ravel(observation)
-                if isinstance(space, spaces.Box)
-                else np.asarray(spaces.flatten(space, observation))
-            )
-        except (ValueError, KeyError, TypeError, IndexError):
-            flat = None
-        if flat is None or flat.size != spaces.flatdim(space) or flat.dtype.kind not in "biuf":
-            raise CoveyError(
-                f"The observation of {self.names[agent]} does not fit its space, {space}: {observation!r:.80}."
-            )
-        row[: flat.size] = flat
-        return mask
-
-    def locate(self, active: list[int], positions: Array, neighbours: Array) -> None:
-        """Fill in the active agents' positions [agents, 2], and who hears whom [agents, agents]."""
-        places = self._positions() if self._positions else {}
-        for agent in active if self._positions else ():
-            place = np.ravel(of_agent(places, self.names[agent], "positions()")).astype(float)
-            if not (np.abs(place) <= MAX_COORDINATE).all() or len(place) not in (1, 2, 3 if self._neighbours else 2):
-                raise CoveyError(
-                    f"positions() gives {place.tolist()} for {self.names[agent]}. It must be a finite (x, y); "
-                    "for three dimensions, give neighbours() too."
-                )
-            positions[agent, : len(place)] = place[:2]
-        neighbours[:] = False
-        if self._neighbours:
-            heard, live = self._neighbours(), set(active)
-            for agent in active:
-                others = list(of_agent(heard, self.names[agent], "neighbours()"))
-                if strangers := [other for other in others if other not in self.numbers]:
-                    raise CoveyError(f"neighbours() names {strangers[0]!r}, who is not among possible_agents.")
-                neighbours[agent, [self.numbers[other] for other in others if self.numbers[other] in live]] = True
-            for one, other in np.argwhere(neighbours & ~neighbours.T)[:1]:
-                raise CoveyError(
-                    f"In neighbours(), {self.names[one]} hears {self.names[other]} but not the reverse. "
-                    "A link goes both ways."
-                )
-        else:
-            offsets = positions[active, None] - positions[active]
-            neighbours[np.ix_(active, active)] = np.hypot(offsets[..., 0], offsets[..., 1]) <= self.r_com
-        np.fill_diagonal(neighbours, True)
-
-
-def _without_mask(space: Any) -> Any:
-    if isinstance(space, spaces.Dict) and "action_mask" in space.spaces:
-        return spaces.Dict({name: part for name, part in space.spaces.items() if name != "action_mask"})
-    return space
-
-
-def _parts(result: Any, call: str, names: tuple[str, ...]) -> list[Mapping[Any, Any]]:
-    if not (isinstance(result, tuple) and len(result) == len(names) and all(isinstance(p, Mapping) for p in result)):
-        raise CoveyError(f"{call}() must return dictionaries by agent: {', '.join(names)}. It gave {result!r:.80}.")
-    return list(result)
+    def step(self, actions: Mapping[int, int]) -> StepResult:
+        """`actions` has each acting agent's number and its action, counted from 0."""
+        named = {self.names[agent]: int(self._action_spaces[agent].start) + action for agent, action in actions.items()}
+        return StepResult(*_checked(self.env.step(named), "step", StepResult._fields))
 
 
 def of_agent(by_agent: Any, agent: Any, source: str) -> Any:
     if not isinstance(by_agent, Mapping) or agent not in by_agent:
         raise CoveyError(f"{source} must be a dictionary by agent, and has nothing for {agent}.")
     return by_agent[agent]
+
+
+def _check_kind(env: Any) -> None:
+    if hasattr(env, "agent_iter"):
+        raise CoveyError("The factory returns an AEC environment. Return its parallel_env().")
+    for name in "possible_agents", "observation_space", "action_space", "reset", "step":
+        if not hasattr(env, name):
+            refuse_legacy_gym(env, "The environment")
+            raise CoveyError(
+                f"The factory returns a {type(env).__name__} with no {name}, not a PettingZoo or Gymnasium environment."
+            )
+
+
+def _discrete(space: Any, agent: Any) -> "spaces.Discrete[np.int64]":
+    refuse_legacy_gym(space, f"The action space of {agent}")
+    if not isinstance(space, spaces.Discrete):
+        raise CoveyError(f"{agent} has the actions {space}. A swarm's must be Discrete.")
+    return space
+
+
+def _check_alike(first: Group, first_agent: Any, other: Group, other_agent: Any) -> None:
+    """Each of these two describes a group as one of its agents has it."""
+    if first == other:
+        return
+    if (first.inputs, first.actions) != (other.inputs, other.actions):
+        need = "one size of observation and of actions"
+        found = [f"{group.inputs} and {group.actions}" for group in (first, other)]
+    elif first.action_starts != other.action_starts:
+        need = "one first action"
+        found = [f"start={sum(group.action_starts)}" for group in (first, other)]
+    else:
+        need = "one layout of observation"
+        found = [", ".join(describe_parts(group)) for group in (first, other)]
+    raise CoveyError(
+        f"The group {first.name} shares weights, so it needs {need}, but {first_agent} has {found[0]} and "
+        f"{other_agent} has {found[1]}. Set env.groups to part them."
+    )
+
+
+def _checked(result: Any, call: str, names: tuple[str, ...]) -> tuple[ByAgent, ...]:
+    is_whole = isinstance(result, tuple) and len(result) == len(names)
+    if not (is_whole and all(isinstance(part, Mapping) for part in result)):
+        raise CoveyError(f"{call}() must return dictionaries by agent: {', '.join(names)}. It gave {result!r:.80}.")
+    return tuple(result)

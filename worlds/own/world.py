@@ -1,4 +1,4 @@
-"""Copies of a user's environment behind the world contract."""
+"""Copies of a user's PettingZoo environment behind the world contract."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,112 +10,155 @@ import numpy as np
 from ...onboard.errors import CoveyError
 from ...onboard.node.vehicle import MAX_COORDINATE
 from ...onboard.policy.world_spec import HOLD, Group, WorldSpec
-from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_random, is_over
-from .environment import Environment, of_agent, users_code
-
-TRIAL_STEPS = 100
+from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_seed
+from ..spaces import MASK_KEY
+from .environment import ByAgent, Environment, StepResult, of_agent
+from .factory import users_code
+from .links import Links
 
 
 class OwnWorld(World):
-    threads = False
+    thread_safe = False
 
-    def __init__(self, name: str, settings: Mapping[str, Any], factory: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: Mapping[str, Any],
+        make_env: Callable[[], Any],
+        like: tuple[Group, ...] = (),
+        r_com: float | None = None,
+    ) -> None:
+        """Observation keys are ordered as in the groups `like`. `r_com` replaces the environment's own range."""
+        self._make_env = make_env
+        self._r_com = r_com
+        self._environments: list[Environment] = []
+        self._links: list[Links] = []
         with users_code(name):
-            self._factory = factory
-            self._copies = [first := Environment(self._factory())]
-        groups = []
-        for group, members in first.groups.items():
-            inputs, actions = first.sizes(members[0])
-            groups.append(Group(group, len(members), (("observation", inputs),), actions))
-        metric: Any = "given" if first.r_com is None else "euclidean"
-        described = WorldSpec(
-            name, dict(settings), tuple(groups), int(first.steps), first.r_com or 0, metric, MAX_COORDINATE
+            self._add_copy(like)
+            groups = self._environments[0].describe_groups()
+        links = self._links[0]
+        spec = WorldSpec(
+            name=name,
+            settings=dict(settings),
+            groups=groups,
+            steps=self._environments[0].steps,
+            r_com=links.r_com or 0,
+            metric="given" if links.r_com is None else "euclidean",
+            top_speed=MAX_COORDINATE,
+            has_positions=links.has_positions,
         )
         try:
-            self.spec = msgspec.convert(msgspec.to_builtins(described), WorldSpec)
+            self.spec = msgspec.convert(msgspec.to_builtins(spec), WorldSpec)
         except msgspec.ValidationError as error:
             raise CoveyError(f"{name} is past what a policy file holds: {error}.") from None
-        self._actions = np.array([group.actions for group in groups])[self.spec.membership()]
-        self._try_out()
+        self._action_counts = np.array([group.actions for group in groups])[self.spec.membership()]
 
-    def _try_out(self) -> None:
-        """Play the same episode in two copies, so that a fault shows before any long work."""
-        self.reset(0, [0, 0])
-        random = np.random.default_rng(0)
-        for step in range(min(self.spec.steps, TRIAL_STEPS)):
-            if not all(
-                np.array_equal(*both) for both in (self._observation, self._reward, self._neighbours, *self._status)
-            ):
-                raise CoveyError(
-                    f"{self.spec.name}: Two copies with the same seed and actions differ at step {step}. Each must "
-                    "keep its own state, and draw only from a generator that reset(seed=...) seeds."
-                )
-            if is_over(self):
-                break
-            self.step((self._status.allowed * random.uniform(1, 2, self._status.allowed.shape[1:])).argmax(-1))
+    def _add_copy(self, like: tuple[Group, ...]) -> None:
+        environment = Environment(self._make_env())
+        environment.arrange(like)
+        self._environments.append(environment)
+        self._links.append(Links(environment, self._r_com))
+
+    def _allocate(self, copies: int) -> None:
+        agents = self.spec.agents
+        inputs = max(group.inputs for group in self.spec.groups)
+        self._observation = np.zeros((copies, agents, inputs), np.float32)
+        self._positions = np.zeros((copies, agents, 2))
+        self._neighbours = np.zeros((copies, agents, agents), bool)
+        has_action = np.arange(self._action_counts.max()) < self._action_counts[:, None]
+        self._status = AgentStatus(
+            active=np.zeros((copies, agents), bool),
+            terminated=np.zeros((copies, agents), bool),
+            allowed=np.tile(has_action, (copies, 1, 1)),
+        )
+        self._reward = np.zeros((copies, agents), np.float32)
+        self._total_reward = np.zeros((copies, agents))
+        self._steps = np.zeros(copies)
 
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
-        team = len(episodes), self.spec.agents
-        self._observation = np.zeros((*team, max(group.inputs for group in self.spec.groups)), np.float32)
-        self._positions, self._neighbours = np.zeros((*team, 2)), np.zeros((*team, team[1]), bool)
-        allowed = np.tile(np.arange(self._actions.max()) < self._actions[:, None], (team[0], 1, 1))
-        self._status = AgentStatus(np.zeros(team, bool), np.zeros(team, bool), allowed)
-        self._reward, self._earned, self._steps = np.zeros(team, np.float32), np.zeros(team), np.zeros(team[0])
+        self._allocate(len(episodes))
         with users_code(self.spec.name):
-            self._copies += [Environment(self._factory()) for _ in range(team[0] - len(self._copies))]
-            for copy, (its, episode) in enumerate(zip(self._copies, episodes, strict=False)):
-                observations, infos = its.reset(int(episode_random(seed, episode).integers(1 << 31)))
-                if not its.env.agents or not set(its.env.agents) <= its.numbers.keys():
-                    raise CoveyError(f"After reset(), agents must be some of possible_agents, but is {its.env.agents}.")
-                present = [its.numbers[name] for name in its.env.agents]
-                self._status.active[copy, present] = True
-                self._take_in(copy, present, observations, infos)
+            while len(self._environments) < len(episodes):
+                self._add_copy(self.spec.groups)
+            for copy, episode in enumerate(episodes):
+                self._reset_copy(copy, episode_seed(seed, episode))
         self._started = self._status.active.copy()
+
+    def _reset_copy(self, copy: int, seed: int) -> None:
+        environment = self._environments[copy]
+        result = environment.reset(seed)
+        names = environment.env.agents
+        if not names or not set(names) <= environment.numbers.keys():
+            raise CoveyError(f"After reset(), agents must be some of possible_agents, but is {names}.")
+        present = [environment.numbers[name] for name in names]
+        self._status.active[copy, present] = True
+        self._read_observations(copy, present, result.observations, result.infos)
 
     def step(self, actions: Array) -> Floats:
         """HOLD is an agent's first allowed action."""
-        active, terminated, allowed = self._status
-        actions = np.where(actions == HOLD, allowed.argmax(-1), actions)
+        actions = np.where(actions == HOLD, self._status.allowed.argmax(-1), actions)
         self._reward[:] = 0
         with users_code(self.spec.name):
-            for copy in np.flatnonzero(active.any(1)).tolist():
-                its, acting = self._copies[copy], np.flatnonzero(active[copy]).tolist()
-                chosen = dict(zip(acting, actions[copy, acting].tolist(), strict=True))
-                observations, rewards, terminations, truncations, infos = its.step(chosen)
-                if late := set(its.env.agents) - {its.names[agent] for agent in acting}:
-                    raise CoveyError(f"{late.pop()} joins in the middle of an episode. Agents may leave, but not join.")
-                for agent in acting:
-                    name = its.names[agent]
-                    reward = of_agent(rewards, name, "The rewards of step()")
-                    if np.size(reward) != 1 or not math.isfinite(np.float32(np.asarray(reward).item())):
-                        raise CoveyError(f"The reward of {name} is {reward!r}. It must be one finite number.")
-                    self._reward[copy, agent] = np.asarray(reward).item()
-                    terminated[copy, agent] = of_agent(terminations, name, "The terminations of step()")
-                    active[copy, agent] = name in its.env.agents and not (
-                        terminated[copy, agent] or truncations.get(name)
-                    )
+            for copy in np.flatnonzero(self._status.active.any(1)).tolist():
+                acting = np.flatnonzero(self._status.active[copy]).tolist()
+                result = self._environments[copy].step(dict(zip(acting, actions[copy, acting].tolist(), strict=True)))
+                self._check_nobody_joins(copy, acting)
+                self._read_rewards(copy, result.rewards)
+                self._read_endings(copy, acting, result)
+                self._read_observations(copy, acting, result.observations, result.infos)
                 self._steps[copy] += 1
-                self._take_in(copy, acting, observations, infos)
-        self._earned += self._reward
+        self._total_reward += self._reward
         return self._reward
 
-    def _take_in(self, copy: int, agents: list[int], observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
-        """One that has just finished may have no last observation, and then keeps the one before."""
-        its, active = self._copies[copy], self._status.active[copy]
+    def _check_nobody_joins(self, copy: int, acting: list[int]) -> None:
+        environment = self._environments[copy]
+        joined = set(environment.env.agents) - {environment.names[agent] for agent in acting}
+        if joined:
+            raise CoveyError(
+                f"{min(joined, key=str)} joins in the middle of an episode, or stays in agents after its end "
+                f"(step {self._steps[copy] + 1:.0f}). Agents may leave, but not join."
+            )
+
+    def _read_rewards(self, copy: int, rewards: ByAgent) -> None:
+        """An agent that has left may still be paid, as by a bonus for the whole team."""
+        active = self._status.active[copy]
+        for agent in np.flatnonzero(self._started[copy]).tolist():
+            name = self._environments[copy].names[agent]
+            reward = of_agent(rewards, name, "The rewards of step()") if active[agent] else rewards.get(name, 0)
+            if np.size(reward) != 1 or not math.isfinite(value := np.float32(np.asarray(reward).item())):
+                raise CoveyError(f"The reward of {name} is {reward!r}. A reward must be one finite number.")
+            self._reward[copy, agent] = value
+
+    def _read_endings(self, copy: int, acting: list[int], result: StepResult) -> None:
+        environment = self._environments[copy]
+        for agent in acting:
+            name = environment.names[agent]
+            terminated = of_agent(result.terminations, name, "The terminations of step()")
+            has_ended = terminated or result.truncations.get(name) or name not in environment.env.agents
+            self._status.terminated[copy, agent] = terminated
+            self._status.active[copy, agent] = not has_ended
+
+    def _read_observations(self, copy: int, agents: list[int], observations: ByAgent, infos: ByAgent) -> None:
+        """An agent that has just finished may have no last observation, and then keeps the one before."""
+        environment = self._environments[copy]
+        active = self._status.active[copy]
         for agent in agents:
-            name, count = its.names[agent], self._actions[agent]
+            name = environment.names[agent]
             if not active[agent] and name not in observations:
                 continue
             observation = of_agent(observations, name, "The observations")
-            mask = its.read(agent, observation, infos.get(name), self._observation[copy, agent])
-            if mask is not None and active[agent] and (np.shape(mask) != (count,) or not np.any(mask)):
+            environment.flatteners[agent].flatten(observation, self._observation[copy, agent])
+            mask = _action_mask(observation, infos.get(name)) if active[agent] else None
+            count = self._action_counts[agent]
+            if mask is not None and (np.shape(mask) != (count,) or not np.any(mask)):
                 raise CoveyError(
-                    f"The action_mask of {name} is {mask!r}. It must allow one of {count} actions at least."
+                    f"The action_mask of {name} is {mask!r}. The mask must allow one of {count} actions at least."
                 )
-            self._status.allowed[copy, agent, :count] = True if mask is None or not active[agent] else mask
-        for agent in np.flatnonzero(~np.isfinite(self._observation[copy]).all(1))[:1]:
-            raise CoveyError(f"The observation of {its.names[agent]} holds NaN or infinity.")
-        its.locate(np.flatnonzero(active).tolist(), self._positions[copy], self._neighbours[copy])
+            self._status.allowed[copy, agent, :count] = True if mask is None else mask
+        is_finite = np.isfinite(self._observation[copy]).all(1)
+        if not is_finite.all():
+            raise CoveyError(f"The observation of {environment.names[is_finite.argmin()]} holds NaN or infinity.")
+        self._links[copy].update(np.flatnonzero(active).tolist(), self._positions[copy], self._neighbours[copy])
 
     def observe(self) -> Floats:
         return self._observation
@@ -133,13 +176,25 @@ class OwnWorld(World):
         return self._reward[..., None]
 
     def scores(self) -> Scores:
-        groups, membership = self.spec.groups, self.spec.membership()
-        teams = {f"reward_{group.name}": membership == number for number, group in enumerate(groups) if len(groups) > 1}
-        rewards = {
-            name: self._earned[:, members].sum(1) / np.maximum(self._started[:, members].sum(1), 1)
-            for name, members in ({"reward": membership >= 0} | teams).items()
-        }
-        return rewards | {"steps": self._steps.copy()}
+        membership = self.spec.membership()
+        scores = {"reward": self._mean_reward(np.ones(self.spec.agents, bool))}
+        if len(self.spec.groups) > 1:
+            for number, group in enumerate(self.spec.groups):
+                scores[f"reward_{group.name}"] = self._mean_reward(membership == number)
+        return scores | {"steps": self._steps.copy()}
 
     def scripted(self) -> Array:
         raise CoveyError(f"{self.spec.name} has no scripted baseline. Compare with `covey eval random`.")
+
+    def _mean_reward(self, members: Flags) -> Array:
+        """Each copy's total reward for the mean of those members that took part in its episode."""
+        took_part = self._started[:, members].sum(1)
+        return np.asarray(self._total_reward[:, members].sum(1) / np.maximum(took_part, 1))
+
+
+def _action_mask(observation: Any, info: Any) -> Any:
+    """The mask in the observation, or else the one in the info, or else None."""
+    for source in observation, info:
+        if isinstance(source, Mapping) and MASK_KEY in source:
+            return source[MASK_KEY]
+    return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...onboard.policy.world_spec import HOLD
-from ..contract import Array, Floats, Scores, TrainingHints, things_at
+from ..contract import Array, Floats, Scores, TrainingHints, scene_from_cells
 from ..grid import GridWorld, feeling, first_map
 from ..layout import RING, bumps, pattern, picks
 from .engine import Engines
@@ -56,7 +56,10 @@ class Pursuit(GridWorld):
 
     def scene(self) -> dict[str, Array]:
         others = self.engines.cells[1 - self._own][0]
-        return {"walls": things_at(self.engines.walls()), "others" if self._own else "prey": things_at(others)}
+        return {
+            "walls": scene_from_cells(self.engines.walls()),
+            "others" if self._own else "prey": scene_from_cells(others),
+        }
 
     def scripted(self) -> Array:
         return flee(self.observe(), self._offsets[1]) if self._own else self._chase(self.observe(), self._whims)

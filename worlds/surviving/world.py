@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..contract import Array, Floats, TrainingHints, things_at, things_on
+from ..contract import Array, Floats, TrainingHints, scene_from_cells, scene_from_field
 from ..grid import MOVES, GridWorld, feeling, first_map, new_points
 from ..layout import RING, SCALAR, pattern, square
 from . import rules
@@ -39,7 +39,7 @@ class Surviving(GridWorld):
         rules.observe(self.state, self.settings.r_obs, self.settings.bits, observation)
 
     def scene(self) -> dict[str, Array]:
-        return {"food": things_on(self.state.food[0]), "resource points": things_at(self.state.points[0])}
+        return {"food": scene_from_field(self.state.food[0]), "resource points": scene_from_cells(self.state.points[0])}
 
     def scripted(self) -> Array:
         actions = np.empty(self.cell.shape[:2], np.int64)

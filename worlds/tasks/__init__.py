@@ -12,12 +12,19 @@ from ...onboard.files.settings import parse_settings
 if TYPE_CHECKING:
     from ..contract import World
 
-_GYM = {"mountain-car": "MountainCar", "lunar-lander": "LunarLander", "hopper": "Hopper", "pendulum": "Pendulum"}
-TASKS = ("random-walk", *_GYM)
+_GYM_CLASSES = {
+    "mountain-car": "MountainCar",
+    "lunar-lander": "LunarLander",
+    "hopper": "Hopper",
+    "pendulum": "Pendulum",
+}
+"""Each task's class in gym.py, which is imported on use."""
+TASKS = ("random-walk", *_GYM_CLASSES)
 
 
 class RandomWalkSettings(Struct, frozen=True):
     misleading: bool = False
+    """Add a shaping term that leads away from the goal."""
 
 
 def make_task(name: str, settings: Mapping[str, Any]) -> "World":
@@ -36,4 +43,4 @@ def make_task(name: str, settings: Mapping[str, Any]) -> "World":
     require("gym")
     from . import gym
 
-    return TaskWorld(name, {}, getattr(gym, _GYM[name]))
+    return TaskWorld(name, {}, getattr(gym, _GYM_CLASSES[name]))

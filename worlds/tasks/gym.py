@@ -1,4 +1,7 @@
-"""A Gymnasium environment as a task, and the MRF appendix's three with their reward vectors."""
+"""A Gymnasium environment as a task, and the three tasks of multi-reward fusion (MRF) with their reward vectors.
+
+The equations' numbers are those of the MRF paper's appendix.
+"""
 
 import math
 from collections.abc import Mapping
@@ -11,45 +14,73 @@ from gymnasium import spaces
 from ...onboard.errors import CoveyError
 from ...onboard.policy.world_spec import Group
 from ..contract import Array
+from ..spaces import Flattener, action_starts, refuse_legacy_gym
 from .world import Outcome
 
 
 class GymTask:
-    """Its reward vector is `info["shaping"]`, a dictionary of numbers, and `info["is_success"]` marks its goal."""
+    """The reward vector is `info["shaping"]`, a dictionary of numbers, and `info["is_success"]` marks the goal."""
 
-    def __init__(self, env: Any) -> None:
-        self.env, self._seen, self._actions = env, env.observation_space, env.action_space
+    def __init__(self, env: Any, like: tuple[Group, ...] = ()) -> None:
+        """The observation's keys are ordered as in the first of the groups `like`."""
+        self.env = env
+        self._actions = env.action_space
+        refuse_legacy_gym(self._actions, "The action space")
         continuous = isinstance(self._actions, spaces.Box) and self._actions.is_bounded()
         if not (continuous or isinstance(self._actions, spaces.Discrete)):
-            raise CoveyError(f"It has the actions {self._actions}. They must be a bounded Box, or Discrete.")
-        if not self._seen.is_np_flattenable:
-            raise CoveyError(f"It observes {self._seen}, which has no fixed size. Use a Box, or a Dict of them.")
-        layout = (("observation", spaces.flatdim(self._seen)),)
-        self.group = Group("agent", 1, layout, spaces.flatdim(self._actions), continuous)
-        while not hasattr(env, "_max_episode_steps") and hasattr(env, "env"):
-            env = env.env
-        if not hasattr(env, "_max_episode_steps"):
-            raise CoveyError("It has no time limit. Wrap it in gymnasium.wrappers.TimeLimit.")
-        self.steps = int(env._max_episode_steps)
+            raise CoveyError(f"The task has the actions {self._actions}. They must be a bounded Box, or Discrete.")
+        self._flattener = Flattener(env.observation_space, "the task")
+        if like:
+            self._flattener.arrange([key for key, _ in like[0].observation])
+        self.group = Group(
+            name="agent",
+            agents=1,
+            observation=self._flattener.layout,
+            observation_spaces=self._flattener.kinds,
+            actions=spaces.flatdim(self._actions),
+            continuous=continuous,
+            action_starts=action_starts(self._actions),
+        )
+        self._inputs = self.group.inputs
+        self.steps = _time_limit(env)
 
     def reset(self, seed: int) -> Array:
-        return np.asarray(spaces.flatten(self._seen, self.env.reset(seed=seed)[0]))
+        observation, _ = self.env.reset(seed=seed)
+        return self._flat(observation)
 
     def step(self, action: Array) -> Outcome:
+        observation, reward, terminated, truncated, info = self.env.step(self._in_action_space(action))
+        shaping = info.get("shaping", {})
+        if not isinstance(shaping, Mapping):
+            raise CoveyError(f'info["shaping"] is {shaping!r:.80}, and must be a dictionary of each term by name.')
+        terms = {str(name): float(term) for name, term in shaping.items()}
+        outcome = Outcome(self._flat(observation), float(reward), terminated, truncated, terms, info.get("is_success"))
+        return self._with_shaping(outcome, info)
+
+    def _flat(self, observation: Any) -> Array:
+        flat = np.empty(self._inputs)
+        self._flattener.flatten(observation, flat)
+        return flat
+
+    def _in_action_space(self, action: Array) -> Any:
+        """A continuous action is stretched from [−1, 1] to the space's bounds. HOLD is the first discrete action."""
         space = self._actions
         if self.group.continuous:
-            scaled = (space.low + (action.reshape(space.shape) + 1) / 2 * (space.high - space.low)).astype(space.dtype)
-        else:
-            scaled = int(space.start) + max(0, int(action))
-        observation, reward, terminated, truncated, info = self.env.step(scaled)
-        if not isinstance(shaping := info.get("shaping", {}), Mapping):
-            raise CoveyError(f'info["shaping"] is {shaping!r:.80}. It must be a dictionary of each term by name.')
-        flat = np.asarray(spaces.flatten(self._seen, observation))
-        terms = {str(name): float(term) for name, term in shaping.items()}
-        return self._shape(Outcome(flat, float(reward), terminated, truncated, terms, info.get("is_success")), info)
+            share = (action.reshape(space.shape) + 1) / 2
+            return (space.low + share * (space.high - space.low)).astype(space.dtype)
+        return int(space.start) + max(0, int(action))
 
-    def _shape(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
+    def _with_shaping(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
+        """A built-in task adds its shaping terms and its goal here."""
         return outcome
+
+
+def _time_limit(env: Any) -> int:
+    while not hasattr(env, "_max_episode_steps"):
+        if not hasattr(env, "env"):
+            raise CoveyError("The task has no time limit. Wrap it in gymnasium.wrappers.TimeLimit.")
+        env = env.env
+    return int(env._max_episode_steps)
 
 
 class MountainCar(GymTask):
@@ -59,14 +90,15 @@ class MountainCar(GymTask):
         car = gymnasium.make("MountainCarContinuous-v0")
         super().__init__(gymnasium.wrappers.RescaleObservation(car, np.float32(-1), np.float32(1)))
 
-    def _shape(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
+    def _with_shaping(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
         car = self.env.unwrapped
-        to_goal, to_left = (math.dist(car.state, (place, 0)) for place in (car.goal_position, car.min_position))
+        to_goal = math.dist(car.state, (car.goal_position, 0))
+        to_left = math.dist(car.state, (car.min_position, 0))
         return outcome._replace(shaping={"near_goal": -to_goal, "far_from_left": to_left}, goal=outcome.terminated)
 
 
 class LunarLander(GymTask):
-    """Equation 17. Its own reward is what Gymnasium's leaves without equation 16: the fuel, and ±100 at the end."""
+    """Equation 17. The task's reward is Gymnasium's without its shaping (equation 16): fuel, and ±100 at the end."""
 
     def __init__(self) -> None:
         super().__init__(gymnasium.make("LunarLander-v3", continuous=True))
@@ -75,7 +107,7 @@ class LunarLander(GymTask):
         self.env.unwrapped.prev_shaping = None  # with none, the environment adds no shaping of its own
         return super().step(action)
 
-    def _shape(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
+    def _with_shaping(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
         x, y, vx, vy, angle, _, left, right = outcome.observation.tolist()
         shaping = {"distance": -math.hypot(x, y), "speed": -math.hypot(vx, vy), "angle": -abs(angle)}
         landed = outcome.terminated and outcome.reward > 0
@@ -88,13 +120,13 @@ class Hopper(GymTask):
     def __init__(self) -> None:
         super().__init__(gymnasium.make("Hopper-v5"))
 
-    def _shape(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
+    def _with_shaping(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
         parts = {"forward": "reward_forward", "healthy": "reward_survive", "energy": "reward_ctrl"}
         return outcome._replace(shaping={name: float(info[key]) for name, key in parts.items()})
 
 
 class Pendulum(GymTask):
-    """It has no shaping. It is here to check SAC against other implementations."""
+    """A task with no shaping, which is here to check SAC against other implementations."""
 
     def __init__(self) -> None:
         super().__init__(gymnasium.make("Pendulum-v1"))

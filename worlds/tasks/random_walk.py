@@ -6,11 +6,14 @@ from ...onboard.policy.world_spec import Group
 from ..contract import Array
 from .world import Outcome
 
-STRIDE, SLIP = 0.1, 0.02
+STRIDE = 0.1
+"""How far the action 1 moves the agent."""
+SLIP = 0.02
+"""The standard deviation of the noise on each move."""
 
 
 class RandomWalk:
-    """It starts near 0 on [−1, 1], and earns 1 for reaching +1."""
+    """The agent starts near 0 on [−1, 1], and earns 1 for reaching +1."""
 
     group = Group("agent", 1, (("place", 1),), 1, continuous=True)
     steps = 60
@@ -25,9 +28,10 @@ class RandomWalk:
 
     def step(self, action: Array) -> Outcome:
         before = self._place
-        self._place = min(1.0, max(-1.0, before + STRIDE * float(action[0]) + SLIP * self._random.normal()))
+        moved = before + STRIDE * float(action[0]) + SLIP * self._random.normal()
+        self._place = min(1.0, max(-1.0, moved))
         shaping = {"progress": self._place - before, "nearness": -0.05 * (1 - self._place)}
-        if self._misleading:  # it outweighs the other two, and is greatest at the wrong end
+        if self._misleading:  # this term outweighs the other two, and is greatest at the wrong end
             shaping["lure"] = -0.3 * self._place
-        there = self._place == 1
-        return Outcome(np.array([self._place]), float(there), there, False, shaping, there)
+        arrived = self._place == 1
+        return Outcome(np.array([self._place]), float(arrived), arrived, False, shaping, goal=arrived)

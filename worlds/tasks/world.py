@@ -1,4 +1,4 @@
-"""Copies of a task behind the world contract."""
+"""Copies of a single-agent task behind the world contract."""
 
 import contextlib
 import math
@@ -9,17 +9,19 @@ import numpy as np
 
 from ...onboard.errors import CoveyError
 from ...onboard.policy.world_spec import Group, WorldSpec
-from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_random
+from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_seed
 
 
 class Outcome(NamedTuple):
+    """What one step of a task gives."""
+
     observation: Array
     reward: float
     terminated: bool
     truncated: bool
     shaping: Mapping[str, float]
     goal: bool | None = None
-    """Whether it has been reached, in a task that has one."""
+    """Whether the goal has been reached, in a task that has one."""
 
 
 class Task(Protocol):
@@ -33,60 +35,69 @@ class Task(Protocol):
 
 
 class TaskWorld(World):
-    threads = False
+    thread_safe = False
 
     def __init__(
         self,
         name: str,
         settings: Mapping[str, Any],
-        make: Callable[[], Task],
+        make_task: Callable[[], Task],
         guard: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
     ) -> None:
         """`guard` surrounds each use of a task."""
-        self._make, self._guard = make, guard
+        self._make_task = make_task
+        self._guard = guard
         with guard():
-            self._tasks = [task := make()]
-            task.reset(0)
-            for _ in range(task.steps):  # a whole episode, since some speak of their goal only at the end
-                last = task.step(np.zeros(task.group.actions if task.group.continuous else ()))
-                if last.terminated or last.truncated:
-                    break
-        self.spec = WorldSpec(name, dict(settings), (task.group,), task.steps, 0, "given", 1)
-        self.shaping_names, self._has_goal = tuple(last.shaping), last.goal is not None
+            task = make_task()
+            last = _last_outcome(task)
+        self._tasks = [task]
+        self.spec = WorldSpec(
+            name, dict(settings), (task.group,), task.steps, r_com=0, metric="given", top_speed=1, has_positions=False
+        )
+        self.shaping_names = tuple(last.shaping)
+        self._has_goal = last.goal is not None
 
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
-        copies, group = len(episodes), self.spec.groups[0]
+        copies = len(episodes)
+        group = self.spec.groups[0]
         self._observation = np.zeros((copies, 1, group.inputs), np.float32)
         self._rewards = np.zeros((copies, 1, 1 + len(self.shaping_names)), np.float32)
+        """The task's own reward, then the shaping terms."""
         self._status = AgentStatus(
-            np.ones((copies, 1), bool), np.zeros((copies, 1), bool), np.ones((copies, 1, group.actions), bool)
+            active=np.ones((copies, 1), bool),
+            terminated=np.zeros((copies, 1), bool),
+            allowed=np.ones((copies, 1, group.actions), bool),
         )
-        self._totals = {name: np.zeros(copies) for name in ("reward", "steps", "goal")[: 2 + self._has_goal]}
+        self._totals = {"reward": np.zeros(copies), "steps": np.zeros(copies)}
+        if self._has_goal:
+            self._totals["goal"] = np.zeros(copies)
         with self._guard():
-            self._tasks += [self._make() for _ in range(copies - len(self._tasks))]
+            while len(self._tasks) < copies:
+                self._tasks.append(self._make_task())
             for copy, episode in enumerate(episodes):
-                self._observation[copy] = self._tasks[copy].reset(int(episode_random(seed, episode).integers(1 << 31)))
+                self._observation[copy] = self._tasks[copy].reset(episode_seed(seed, episode))
 
     def step(self, actions: Array) -> Floats:
-        (active, terminated, _), totals = self._status, self._totals
         self._rewards[:] = 0
         with self._guard():
-            for copy in active.nonzero()[0].tolist():
-                outcome = self._tasks[copy].step(actions[copy, 0])
-                if outcome.shaping.keys() != set(self.shaping_names):
-                    raise CoveyError(
-                        f"Its shaping had {list(self.shaping_names)}, and now has {list(outcome.shaping)}."
-                    )
-                rewards = [outcome.reward, *(outcome.shaping[name] for name in self.shaping_names)]
-                if not math.isfinite(sum(rewards) + outcome.observation.sum()):
-                    raise CoveyError(f"Its observation or its rewards {rewards} hold NaN or infinity.")
-                self._observation[copy], self._rewards[copy] = outcome.observation, rewards
-                terminated[copy], active[copy] = outcome.terminated, not (outcome.terminated or outcome.truncated)
-                totals["reward"][copy] += outcome.reward
-                totals["steps"][copy] += 1
-                if self._has_goal and outcome.goal:
-                    totals["goal"][copy] = 1
+            for copy in self._status.active.nonzero()[0].tolist():
+                self._store(copy, self._tasks[copy].step(actions[copy, 0]))
         return self._rewards[..., 0]
+
+    def _store(self, copy: int, outcome: Outcome) -> None:
+        if outcome.shaping.keys() != set(self.shaping_names):
+            raise CoveyError(f"The task's shaping had {list(self.shaping_names)}, and now has {list(outcome.shaping)}.")
+        rewards = [outcome.reward, *(outcome.shaping[name] for name in self.shaping_names)]
+        if not math.isfinite(sum(rewards) + outcome.observation.sum()):
+            raise CoveyError(f"The task's observation or its rewards {rewards} hold NaN or infinity.")
+        self._observation[copy] = outcome.observation
+        self._rewards[copy] = rewards
+        self._status.terminated[copy] = outcome.terminated
+        self._status.active[copy] = not (outcome.terminated or outcome.truncated)
+        self._totals["reward"][copy] += outcome.reward
+        self._totals["steps"][copy] += 1
+        if self._has_goal and outcome.goal:
+            self._totals["goal"][copy] = 1
 
     def observe(self) -> Floats:
         return self._observation
@@ -111,3 +122,14 @@ class TaskWorld(World):
 
     def scripted(self) -> Array:
         raise CoveyError(f"{self.spec.name} has no scripted baseline. Compare with `covey eval random`.")
+
+
+def _last_outcome(task: Task) -> Outcome:
+    """Play a whole episode with the action zero, because some tasks report on their goal only at the end."""
+    zero = np.zeros(task.group.actions if task.group.continuous else ())
+    task.reset(0)
+    for _ in range(task.steps):
+        outcome = task.step(zero)
+        if outcome.terminated or outcome.truncated:
+            break
+    return outcome

@@ -75,7 +75,7 @@ def with_site(values: dict[str, Any]) -> dict[str, Any]:
     return rest | {"users": site.users, "pois": len(site.users), "origin": site.origin}
 
 
-def still_standing(trained: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def inherited_settings(trained: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """What holds of a policy's settings under these changes. Its site can be replaced, but not placed anew."""
     if "users" not in trained:
         return trained

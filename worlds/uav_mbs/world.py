@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...onboard.tasks.uav_mbs import TOP_SPEED_CELLS, new_listing, visible_slots
-from ..contract import Array, Floats, HintedWorld, TrainingHints, check_actions, episode_random, things_at
+from ..contract import Array, Floats, HintedWorld, TrainingHints, check_actions, episode_random, scene_from_cells
 from . import hints, rules
 from .scripted import scripted
 from .settings import ACTIONS, CLUSTER_GAP_CELLS, CLUSTER_SIGMA_CELLS, UavMbsSettings
@@ -117,7 +117,7 @@ class UavMbs(HintedWorld):
 
     def scene(self) -> dict[str, Array]:
         users, served = self.state.poi[0].T, self.state.cover[0] > 0
-        return {"served users": things_at(users[served]), "unserved users": things_at(users[~served])}
+        return {"served users": scene_from_cells(users[served]), "unserved users": scene_from_cells(users[~served])}
 
     def reward_parts(self) -> Floats:
         return self.state.parts
