@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..onboard.errors import require, unknown
+from ..onboard.errors import CoveyError, require, unknown
 from ..onboard.policy.world_spec import HOLD
-from . import NAMES, make_world
+from . import NAMES, make_world, world_settings
+from .contract import Array
+from .picture import draw_world
 
 require("pettingzoo")
 
@@ -20,21 +22,31 @@ ByAgent = dict[str, Any]
 class CoveyEnv(ParallelEnv):  # type: ignore[misc]
     """`reset(seed=S)` starts the first episode of `covey eval --seed S`, and each plain `reset()` the next."""
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "covey", "render_modes": []}
-    render_mode = None
+    metadata: ClassVar[dict[str, Any]] = {"name": "covey", "render_modes": ["rgb_array"], "render_fps": 10}
 
-    def __init__(self, world: str, **settings: Any) -> None:
+    def __init__(
+        self, world: str, max_cycles: int | None = None, render_mode: str | None = None, **settings: Any
+    ) -> None:
         if world not in NAMES:  # or a setting in a policy file could name a module
             raise unknown("world", world, NAMES)
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise unknown("render_mode", str(render_mode), self.metadata["render_modes"])
+        if max_cycles is not None and settings.setdefault("steps", max_cycles) != max_cycles:
+            raise CoveyError(f"max_cycles = {max_cycles} and steps = {settings['steps']} are one setting. Give one.")
+        self.render_mode = render_mode
         self.world = make_world(world, settings)
         spec = self.world.spec
         self.groups = {group.name: [f"{group.name}_{n}" for n in range(group.agents)] for group in spec.groups}
-        self._group = {agent: group for group in spec.groups for agent in self.groups[group.name]}
-        self.possible_agents, self.max_cycles = list(self._group), spec.steps
+        self._group_of = {agent: group for group in spec.groups for agent in self.groups[group.name]}
+        self.possible_agents = list(self._group_of)
         self.agents: list[str] = []
-        self.observation_spaces = {a: spaces.Box(-np.inf, np.inf, (g.inputs,)) for a, g in self._group.items()}
-        self.action_spaces = {agent: spaces.Discrete[np.int64](group.actions) for agent, group in self._group.items()}
-        self._seed, self._episode, self._steps = secrets.randbits(32), -1, 0
+        self.max_cycles = spec.steps
+        self.observation_spaces = {agent: _unbounded(group.inputs) for agent, group in self._group_of.items()}
+        self.action_spaces = {agent: spaces.Discrete(group.actions) for agent, group in self._group_of.items()}
+        self.state_space = _unbounded(sum(group.agents * group.inputs for group in spec.groups))
+        self._seed = secrets.randbits(32)
+        self._episode = -1
+        self._steps = 0
 
     def observation_space(self, agent: str) -> spaces.Box:
         return self.observation_spaces[agent]
@@ -43,9 +55,14 @@ class CoveyEnv(ParallelEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        self._seed, self._episode = (self._seed, self._episode + 1) if seed is None else (seed, 0)
+        if seed is None:
+            self._episode += 1
+        else:
+            self._seed = seed
+            self._episode = 0
         self.world.reset(self._seed, [self._episode])
-        self.agents, self._steps = self.possible_agents[:], 0
+        self.agents = list(self.possible_agents)
+        self._steps = 0
         return self._observe(), {agent: {} for agent in self.agents}
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -53,30 +70,56 @@ class CoveyEnv(ParallelEnv):  # type: ignore[misc]
         agents = self.agents
         if not agents:
             return {}, {}, {}, {}, {}
-        rewards = self.world.step(np.array([[actions.get(agent, HOLD) for agent in agents]], np.int64))[0].tolist()
+        chosen = np.array([[actions.get(agent, HOLD) for agent in agents]], np.int64)
+        rewards = dict(zip(agents, self.world.step(chosen)[0].tolist(), strict=True))
         self._steps += 1
-        over = self._steps == self.max_cycles
-        scores = {name: float(values[0]) for name, values in self.world.scores().items()} if over else {}
-        self.agents = [] if over else agents
-        ends = dict.fromkeys(agents, False), dict.fromkeys(agents, over)
-        return (
-            self._observe(),
-            dict(zip(agents, rewards, strict=True)),
-            *ends,
-            {agent: dict(scores) for agent in agents},
-        )
+        is_last = self._steps == self.max_cycles
+        scores = {}
+        if is_last:
+            scores = {name: float(values[0]) for name, values in self.world.scores().items()}
+            self.agents = []
+        terminations = dict.fromkeys(agents, False)
+        truncations = dict.fromkeys(agents, is_last)
+        return self._observe(), rewards, terminations, truncations, {agent: dict(scores) for agent in agents}
+
+    def state(self) -> Array:
+        """All agents' observations, one after another, for a central critic. MPE's `state()` is the same."""
+        self._require_reset("state")
+        return np.concatenate(list(self._observe().values()))
+
+    def render(self) -> Array | None:
+        """A picture of the map [height, width, RGB] if `render_mode` is "rgb_array"."""
+        if self.render_mode is None:
+            return None
+        self._require_reset("render")
+        settings = world_settings(self.world.spec.name, self.world.spec.settings)
+        return draw_world(self.world, settings.cells_across)
 
     def positions(self) -> ByAgent:
         return dict(zip(self.possible_agents, self.world.positions()[0].tolist(), strict=True))
 
     def neighbours(self) -> dict[str, list[str]]:
-        names, rows = self.possible_agents, self.world.neighbours()[0]
-        return {names[n]: [names[other] for other in np.flatnonzero(row) if other != n] for n, row in enumerate(rows)}
+        names = self.possible_agents
+        return {
+            names[agent]: [names[other] for other in np.flatnonzero(hears) if other != agent]
+            for agent, hears in enumerate(self.world.neighbours()[0])
+        }
 
     def _observe(self) -> ByAgent:
-        rows = zip(self._group.items(), self.world.observe()[0], strict=True)
+        rows = zip(self._group_of.items(), self.world.observe()[0], strict=True)
         return {agent: row[: group.inputs].copy() for (agent, group), row in rows}
 
+    def _require_reset(self, call: str) -> None:
+        if self._episode < 0:
+            raise CoveyError(f"The environment has no episode yet. Call reset() before {call}().")
 
-def parallel_env(world: str = "uav-mbs", **settings: Any) -> CoveyEnv:
-    return CoveyEnv(world, **settings)
+
+def _unbounded(length: int) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, (length,))
+
+
+def parallel_env(
+    world: str = "uav-mbs", *, max_cycles: int | None = None, render_mode: str | None = None, **settings: Any
+) -> CoveyEnv:
+    """A built-in world with these settings. `max_cycles` is PettingZoo's name for the setting `steps`."""
+    return CoveyEnv(world, max_cycles, render_mode, **settings)

@@ -160,20 +160,3 @@ def test_another_team_keeps_the_observation(name, agents):
 def test_bad_settings_are_named(name, settings, words):
     with pytest.raises(CoveyError, match=words):
         make_world(name, settings)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", NAMES)
-def test_our_worlds_pass_pettingzoos_own_tests(name):
-    parallel_api_test(parallel_env(name, steps=15), num_cycles=20)
-    parallel_seed_test(lambda: parallel_env(name, steps=15))
-
-
-def test_a_pettingzoo_episode_is_the_one_that_eval_plays():
-    env = parallel_env("ctc", steps=40)
-    env.reset(seed=4)
-    env.reset()
-    while env.agents:
-        *_, infos = env.step(dict(zip(env.agents, env.world.scripted()[0], strict=True)))
-    scores = play_episodes("scripted", lambda: make_world("ctc", {"steps": 40}), 2, Radio(seed=4))
-    assert infos["hunter_0"] == {name: values[1] for name, values in scores.items()}

@@ -1,11 +1,14 @@
+import json
+
 import numpy as np
 import pytest
-from shell import covey_json, refusal
+from shell import covey, covey_json, refusal
 
 from covey.cli.options import _setting
 from covey.onboard import CoveyError, load_policy
 from covey.onboard.tasks.site import Frame, read_site
 from covey.worlds import make_world
+from covey.worlds.uav_mbs.settings import inherited_settings
 
 CELLS = [(75, 89.75), (125, 110.25), (100.25, 100)]
 CLEAN = "x,y\n0,0\n100,41\n50.5,20.5\n"
@@ -69,6 +72,129 @@ def test_a_bad_site_is_named(tmp_path, content, words):
         site(tmp_path, content)
 
 
+SIX = "clinic,0,0\nschool,60,20\nmarket,-50,70\ndepot,30,-80\nwell,-70,-40\ncamp,90,60\n"
+SIX_CELLS = [(95, 102.5), (125, 112.5), (70, 137.5), (110, 62.5), (60, 82.5), (140, 132.5)]
+NAMED = "name,x,y\n" + SIX
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,x,y,signal\n" + SIX.replace("70\n", "70,average\n"),
+        "name,x,y,damage\n" + SIX.replace("60\n", "60,total\n"),
+        NAMED.replace("market", "average"),
+        NAMED.replace("camp", "Total garage"),
+        NAMED.replace("market", '"old\nmarket, by gate 2"'),
+        NAMED + "Grand Total,60,30\n",
+        NAMED + "SUM:,60,30\nMean position,10,5\nMax,90,70\n",
+        NAMED + "Total,,\n",
+        "name,x,y\nTotal,60,30\n" + SIX,
+        NAMED.replace("depot", "North subtotal,10,90\ndepot") + "South subtotal,50,-60\nTotal,60,30\n",
+        "East field, North plot\n" + NAMED,
+        "name,POINT_X,Y coordinate [metres],x error\n" + SIX,
+    ],
+)
+def test_every_user_is_kept_and_every_total_is_left_out(tmp_path, content):
+    assert site(tmp_path, content).users == SIX_CELLS
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "0,0\n0,50\n50,0\n50,50\n",  # the last is the sum of the others
+        "-9,-9\n-9,9\n9,-9\n9,9\n0,0\n",
+    ],
+)
+def test_users_on_a_grid_are_not_taken_for_a_total(tmp_path, rows):
+    assert len(site(tmp_path, "x,y\n" + rows).users) == rows.count("\n")
+
+
+def test_a_user_rated_average_is_kept_although_it_lies_at_the_average(tmp_path):
+    assert len(site(tmp_path, "x,y,signal\n0,0,good\n80,40,poor\n40,20,average\n").users) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "origin"),
+    [
+        ("Latitude (N),Longitude (W)", (40, -105)),
+        ("lat °S,lon °E", (-40, 105)),
+        ("South latitude,West longitude", (-40, -105)),
+        ("decimalLatitude,decimalLongitude (WGS 84)", (40, 105)),
+    ],
+)
+def test_the_hemisphere_in_a_heading_gives_the_sign(tmp_path, header, origin):
+    assert site(tmp_path, f"{header}\n40,105\n").origin == origin
+
+
+@pytest.mark.parametrize("header", ["Easting,Northing", "x (UTM zone 32N),y (UTM zone 32N)"])
+def test_utm_coordinates_are_true_metres(tmp_path, header):
+    assert site(tmp_path, f"{header}\n465000,5249000\n465100,5249041\n465050.5,5249020.5\n").users == CELLS
+
+
+def test_metres_count_from_the_origin_and_turn_with_the_heading(tmp_path):
+    assert site(tmp_path, "east,north\n60,20\n", origin=(47, 8)).users == [(130, 110)]
+    assert site(tmp_path, "east,north\n60,20\n", origin=(47, 8), heading_deg=90).users == [(90, 130)]
+    assert site(tmp_path, "east,north\n0,0\n60,20\n", heading_deg=90).users == [(105, 85), (95, 115)]
+    latitude, longitude = Frame((47, 8)).to_earth(60, 20)
+    in_degrees = site(tmp_path, f"lat,lon\n{latitude:.9f},{longitude:.9f}\n", origin=(47, 8), heading_deg=30)
+    in_metres = site(tmp_path, "east,north\n60,20\n", origin=(47, 8), heading_deg=30)
+    np.testing.assert_allclose(in_metres.users, in_degrees.users, atol=0.002)
+    with pytest.raises(CoveyError, match="5,000 m from the origin, from which x and y count"):
+        site(tmp_path, "x,y\n3000,4000\n", origin=(47, 8))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('x,y,name\n0,0,a\n9,9,"old market\n30,-80,depot\n', "line 3 opens a quotation mark"),
+        ('x,y,name\n0,0,"a\n9,9,b\n30,-80,pipe 5"\n7,7,c\n', "line 2 opens a quotation mark"),
+        (NAMED + "Total,61.5,99\n", "line 8 is labelled 'Total'"),
+        (NAMED + "Average,25,25\n", "line 8 is labelled 'Average'"),
+        (NAMED + "Gesamt,60,30\n", "line 8 holds the sum"),
+        (NAMED + ",10,5\n", "line 8 has no name"),
+        (NAMED.replace("well", "# well"), "line 6 begins like a comment"),
+        ("a,5,5\n" + NAMED, "line 1 looks like a user"),
+        ("name,x,y,height\na,0,0,1\n60,20,2\n", "line 3 has 3 cells, not 4"),
+        ("name,x (yards),y (yards)\n" + SIX, r"line 1: .*'x \(yards\)'"),
+        ("name,x_chains,y_chains\n" + SIX, "'x_chains'"),
+        ("name,x (10 m),y (10 m)\n" + SIX, r"'x \(10 m\)'"),
+        ("name,x (north),y (east)\n" + SIX, r"'x \(north\)'"),
+        ("All distances in feet\n" + NAMED, "line 1 says 'All distances in feet'"),
+        ("x,y,unit\n0,0,m\n90,90,ft\n", "line 3 has the unit 'ft'"),
+        ("lat (rad),lon (rad)\n0.8,0.1\n", r"'lat \(rad\)'"),
+        ("lat (N/S),lon (E/W)\n40,105\n", r"'lat \(N/S\)'"),
+        ("lat,lon (W)\n40,-105\n", "line 2 has -105"),
+        ("lat,NS,lon,EW\n40,N,105,W\n", "line 2 has the hemisphere 'W'"),
+        ("x;y\n950;900\n1.050;1.020\n", "line 3 has 1.050"),
+        ("X,Y\n946215.67,6007610.41\n946304.15,6007640\n", "line 2: .*Web Mercator.* 1.48 times"),
+        ("X,Y\n261845,6250566\n261900,6250600\n", "Web Mercator"),  # Paris, whose numbers could be UTM's
+        ("Easting,Northing\n-7910240,-3960000\n-7910200,-3960050\n", "Web Mercator"),
+        (NAMED.replace("-70,-40", "-7000,-40"), "Check line 6"),
+    ],
+)
+def test_what_could_be_misread_is_refused_with_its_line(tmp_path, content, words):
+    with pytest.raises(CoveyError, match=words):
+        site(tmp_path, content)
+
+
+def test_a_command_says_once_what_it_found_in_the_site(tmp_path):
+    (tmp_path / "users.csv").write_text(NAMED + "Total,60,30\n")
+    done = covey("eval", "scripted", "--set", "site=users.csv", "--episodes", 30, "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["episodes"] == 30
+    found = "users.csv has 6 users, over 160 m × 150 m. Left out as a total or an average: line 8."
+    assert done.stderr.count(found) == 1
+
+
+def test_a_world_records_how_its_site_was_placed(tmp_path):
+    (tmp_path / "users.csv").write_text("east,north\n60,20\n")
+    placement = {"origin": (47, 8), "heading_deg": 90, "cell_m": 4}
+    settings = make_world("uav-mbs", {"site": tmp_path / "users.csv"} | placement).spec.settings
+    assert settings.items() >= (placement | {"users": ((95, 115),)}).items()
+    with pytest.raises(CoveyError, match="heading_deg = 90"):
+        inherited_settings(settings, {"heading_deg": 0})
+
+
+@pytest.mark.slow
 def test_a_site_and_settings_travel_through_the_run_to_the_policy(tmp_path):
     (tmp_path / "field").mkdir()
     (tmp_path / "field/users.csv").write_text(CLEAN)
@@ -89,6 +215,7 @@ def test_a_site_and_settings_travel_through_the_run_to_the_policy(tmp_path):
     assert (world.state.poi == np.transpose(CELLS).astype(int) + 13).all()
 
 
+@pytest.mark.slow
 def test_settings_that_a_policy_cannot_run_under_are_refused_with_the_difference():
     assert covey_json("eval", "--episodes", 1, "--set", "r_com=30", "--set", "steps=3")["agents"] == 20
     message = refusal("hil", "--set", "r_obs=9")

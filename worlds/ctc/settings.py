@@ -26,6 +26,11 @@ class CtcSettings(Struct, frozen=True):
     r_obs: Annotated[int, Meta(ge=1, le=16)] = 3
     r_com: Annotated[int, Meta(ge=0, le=10_000)] = 5
 
+    @property
+    def cells_across(self) -> int:
+        """The map's side with its walls."""
+        return self.size + 2 * self.r_obs
+
     def resized(self, agents: int) -> dict[str, int]:
         """The same shares of each group, and the same density as far as the position bits reach."""
         if agents < 3:

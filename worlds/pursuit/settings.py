@@ -59,6 +59,11 @@ class PursuitSettings(Struct, frozen=True):
                 "Use a larger map."
             )
 
+    @property
+    def cells_across(self) -> int:
+        """The map's side with its walls."""
+        return self.size
+
     def resized(self, agents: int) -> dict[str, int]:
         ratio = agents / getattr(self, self.side)
         counts = {name: max(1, round(getattr(self, name) * ratio)) for name in ("predators", "prey")}

@@ -25,6 +25,11 @@ class SurvivingSettings(Struct, frozen=True):
     def bits(self) -> int:
         return max(5, (self.size + self.r_obs).bit_length())
 
+    @property
+    def cells_across(self) -> int:
+        """The map's side with its walls."""
+        return self.size + 2 * self.r_obs
+
     def resized(self, agents: int) -> dict[str, int]:
         """The same food for each agent, and the same density as far as the position bits reach."""
         ratio = agents / self.agents

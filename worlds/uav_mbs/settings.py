@@ -49,6 +49,11 @@ class UavMbsSettings(Struct, frozen=True):
         if self.users and len(self.users) != self.pois:
             raise CoveyError(f"The site has {len(self.users)} users, so pois cannot be {self.pois}. Leave it out.")
 
+    @property
+    def cells_across(self) -> int:
+        """The map's side with its walls."""
+        return self.size + 2 * self.r_obs
+
     def resized(self, agents: int) -> dict[str, int]:
         """The same density of UAVs, PoIs and clusters, for another team. A site stays as it is."""
         ratio = 1 if self.users else agents / self.agents
