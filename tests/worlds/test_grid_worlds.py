@@ -1,17 +1,15 @@
 import numpy as np
 import pytest
 from magent2.environments import adversarial_pursuit_v4
-from pettingzoo.test import parallel_api_test, parallel_seed_test
 from shell import REFERENCE
 
 from covey.onboard import CoveyError, load_policy
 from covey.onboard.policy.world_spec import HOLD
 from covey.onboard.radio.model import Radio
 from covey.sim_bridge.scoring import play_episodes
-from covey.worlds import NAMES, make_world
+from covey.worlds import make_world
 from covey.worlds.ctc import rules as ctc
 from covey.worlds.pursuit.prey import FrozenPrey
-from covey.worlds.zoo import parallel_env
 
 GRIDS = ["surviving", "ctc", "pursuit"]
 

@@ -47,7 +47,7 @@ def test_max_cycles_state_and_render_work_as_in_pettingzoos_environments(name):
 
 
 def test_mistakes_with_those_are_named():
-    with pytest.raises(CoveyError, match="Unknown render_mode 'human'.*rgb_array"):
+    with pytest.raises(CoveyError, match=r"Unknown render_mode 'human'.*rgb_array"):
         parallel_env(render_mode="human")
     with pytest.raises(CoveyError, match="max_cycles = 3 and steps = 4"):
         parallel_env(max_cycles=3, steps=4)

@@ -24,6 +24,7 @@ class UavMbsSettings(Struct, frozen=True):
 
     agents: Team = 20
     pois: Annotated[int, Meta(ge=1, le=MAX_USERS)] = 120
+    """The number of ground users, which the paper calls points of interest (PoIs)."""
     clusters: Annotated[int, Meta(ge=1, le=1000)] = 3
     size: Annotated[int, Meta(ge=20, le=100_000)] = 200
     steps: Annotated[int, Meta(ge=1, le=1_000_000)] = 100
@@ -33,10 +34,12 @@ class UavMbsSettings(Struct, frozen=True):
     site: str = ""
     """A CSV file, which `with_site` turns into `users`."""
     users: Annotated[tuple[tuple[float, float], ...], Meta(max_length=MAX_USERS)] = ()
-    """From the map's corner. If there are any, they are the PoIs of every episode."""
+    """Places in cells from the map's corner. If there are any, they are the PoIs of every episode."""
     cell_m: Annotated[float, Meta(ge=0.01, le=10_000)] = 2.0
     origin: Origin | None = None
-    """Of the map's centre."""
+    """Where the map's centre lies on the earth."""
+    heading_deg: Annotated[float, Meta(ge=-360, le=360)] = 0.0
+    """The direction of the map's y axis, clockwise from north."""
 
     def __post_init__(self) -> None:
         if self.size + self.r_obs > 1 << BITS:
@@ -55,40 +58,47 @@ class UavMbsSettings(Struct, frozen=True):
         return self.size + 2 * self.r_obs
 
     def resized(self, agents: int) -> dict[str, int]:
-        """The same density of UAVs, PoIs and clusters, for another team. A site stays as it is."""
+        """The settings that give another team the same density of UAVs, PoIs and clusters. A site stays as it is."""
         ratio = 1 if self.users else agents / self.agents
-        scaled = {name: max(1, round(getattr(self, name) * ratio)) for name in ("pois", "clusters")}
-        return scaled | {"agents": agents, "size": max(20, round(self.size * ratio**0.5))}
+        return {
+            "pois": max(1, round(self.pois * ratio)),
+            "clusters": max(1, round(self.clusters * ratio)),
+            "agents": agents,
+            "size": max(20, round(self.size * ratio**0.5)),
+        }
 
     def spec(self) -> WorldSpec:
         cells = len(visible_offsets(self.r_obs))
         layout = {"x": BITS, "y": BITS, "uavs": cells, "pois": cells, "walls": cells, "velocity": 2, "index": BITS}
         group = Group("uav", self.agents, tuple(layout.items()), ACTIONS)
         settings = {name: value for name, value in msgspec.structs.asdict(self).items() if value not in ("", (), None)}
+        if not self.users and not self.heading_deg:  # a heading means something only for a site
+            del settings["heading_deg"]
         return WorldSpec("uav-mbs", settings, (group,), self.steps, self.r_com, "euclidean", TOP_SPEED_CELLS)
 
 
 def with_site(values: dict[str, Any]) -> dict[str, Any]:
-    """Put the users of any site file in its place, so that they travel in the run and the policy."""
+    """Replace the name of a site file by its users, so that they travel in the run and the policy."""
     if "site" not in values:
         return values
     given = parse_settings(UavMbsSettings, values | {"users": ()})
     rest = {name: value for name, value in values.items() if name not in ("site", "users")}
     if not given.site:
         return rest
-    site = read_site(Path(given.site), given.size, given.cell_m, given.origin)
+    site = read_site(Path(given.site), given.size, given.cell_m, given.origin, given.heading_deg)
     return rest | {"users": site.users, "pois": len(site.users), "origin": site.origin}
 
 
 def inherited_settings(trained: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """What holds of a policy's settings under these changes. Its site can be replaced, but not placed anew."""
+    """Those of a policy's settings that still hold under these changes. Its site can be replaced, but not moved."""
     if "users" not in trained:
         return trained
     if "site" in changes:
         return {key: value for key, value in trained.items() if key not in ("users", "origin", "pois")}
-    for key in "size", "cell_m", "origin":
-        if key in changes and not np.array_equal(changes[key], trained.get(key, ())):
+    placement = {"heading_deg": 0.0} | trained
+    for key in "size", "cell_m", "origin", "heading_deg":
+        if key in changes and not np.array_equal(changes[key], placement.get(key, ())):
             raise CoveyError(
-                f"This policy's site was placed with {key} = {trained.get(key)}. To change that, set site too."
+                f"This policy's site was placed with {key} = {placement.get(key)}. To change that, set site too."
             )
     return trained
