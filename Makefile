@@ -46,10 +46,10 @@ lint: $(VENV)/dev.stamp
 	@command -v npx >/dev/null || { $(APT) npm; }
 	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 	linked=$$(mktemp -d) && trap 'rm -r "$$linked"' EXIT && ln -s "$(CURDIR)" "$$linked/covey" && cd "$$linked" && \
-	"$(abspath $(BIN))/mypy" --config-file covey/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" $(addprefix covey/,$(ROOMS)) && \
+	"$(abspath $(BIN))/mypy" --config-file covey/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" $(addprefix covey/,$(PACKAGES)) && \
 	"$(abspath $(BIN))/lint-imports" --config covey/pyproject.toml --no-cache
 
-ROOMS = onboard worlds train export sim_bridge deploy viewer cli
+PACKAGES = onboard worlds train export sim_bridge deploy viewer cli
 
 BENCHMARKS = pilot world fusion swarm paper scaling viewer flash real_time endurance
 bench: $(VENV)/dev.stamp system

@@ -52,5 +52,5 @@ def alive(process):
 
 def nodes_of(pid=None):
     """The node processes that a process has started, by agent."""
-    children = [(child, child.cmdline()) for child in psutil.Process(pid).children() if alive(child)]
+    children = [(child, child.cmdline()) for child in psutil.Process(pid).children(recursive=True) if alive(child)]
     return {int(words[-1]): child for child, words in children if "--launched" in words}
