@@ -11,7 +11,7 @@ import psutil
 
 from covey.onboard import load_policy
 from covey.onboard.radio.model import Radio
-from covey.sim_bridge.flight import fly
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 from covey.worlds import make_world
 
 ticks = itertools.count(1)
@@ -24,4 +24,4 @@ def report(what):
 
 
 with tempfile.TemporaryDirectory() as out:
-    fly(load_policy(), make_world("uav-mbs", agents=3), 1000, Radio(loss=0.1), out=Path(out), advance=report)
+    fly_on_bridge(load_policy(), make_world("uav-mbs", agents=3), 1000, Radio(loss=0.1), out=Path(out), advance=report)

@@ -19,9 +19,10 @@ from commands import COVEY, covey
 
 from covey.onboard import load_policy
 from covey.onboard.node.swarm_file import FORMAT, Member, Swarm
-from covey.onboard.radio.sockets import Sockets, make_key
+from covey.onboard.radio.keys import make_key
+from covey.onboard.radio.sockets import Sockets
 from covey.sim_bridge.bridge import Bridge
-from covey.sim_bridge.flight import conduct
+from covey.sim_bridge.bridge_flight import play_world
 from covey.worlds import make_world
 
 AGENTS, RATE_HZ, EPISODES, LOSSES = 20, 20, 5, (0, 0.01, 0.05, 0.3)
@@ -85,7 +86,7 @@ def fly(prefix, folder, loss):
             stack.callback(
                 stack.enter_context(subprocess.Popen(["ip", "netns", "exec", f"{prefix}{agent}", *node])).terminate
             )
-        flight = conduct(bridge, swarm, make_world("uav-mbs"), EPISODES, advance)
+        flight = play_world(bridge, swarm, make_world("uav-mbs"), EPISODES, advance)
     health, model = flight.health, covey("eval", "--episodes", EPISODES, "--loss", loss)["cfe"]
     print(
         f"packet loss {loss:.0%}: CFE {flight.scores['cfe'].mean():.4f} (the model's {model:.4f}), "

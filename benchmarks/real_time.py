@@ -15,7 +15,7 @@ from covey.onboard import load_policy
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.schema import node_folder
-from covey.sim_bridge.flight import fly
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 from covey.worlds import make_world
 
 
@@ -49,7 +49,7 @@ def restart(rate=20):
             print(f"a node that is started by itself, recording: {started[0].memory_info().rss / 1e6:.0f} MB resident")
 
     with tempfile.TemporaryDirectory() as out:
-        fly(load_policy(), make_world("uav-mbs", {"size": 60}), 1, Radio(), rate, Path(out), interfere)
+        fly_on_bridge(load_policy(), make_world("uav-mbs", {"size": 60}), 1, Radio(), rate, Path(out), interfere)
         started[0].wait()
         records = (step.record for agent in range(1, 20) for step in read_node(node_folder(Path(out), agent)))
         heard = min(m.tick for r in records for sent in r.heard for m in sent if m.sender == 0 and m.tick > 41)

@@ -8,7 +8,7 @@ from commands import covey
 
 from covey.onboard import load_policy
 from covey.onboard.radio.model import Radio
-from covey.sim_bridge.flight import fly
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 from covey.worlds import make_world
 
 covey("hil", "--agents", 2)  # the first run ever also compiles the world
@@ -22,7 +22,7 @@ for agents, episodes in (20, 30), (100, 6):
     )
 
 resident = []
-fly(
+fly_on_bridge(
     load_policy(),
     make_world("uav-mbs"),
     1,

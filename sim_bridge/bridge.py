@@ -1,4 +1,4 @@
-"""The bridge's end of each node's vehicle link: sensings out, commands back. It never sees an HGAT message."""
+"""The bridge's end of each node's vehicle link: sensings out, commands back. It never sees a policy's message."""
 
 import contextlib
 import math
@@ -9,123 +9,161 @@ from collections.abc import Callable, Sequence
 import zmq
 
 from ..onboard.errors import CoveyError
-from ..onboard.node.bridge_link import Command, Hello, decode_from_node, encode, node_name
+from ..onboard.node.bridge_link import Command, Hello, decode_from_node, encode, routing_id
 from ..onboard.node.loop import BEACON_DEADLINE
 from ..onboard.node.swarm_file import Swarm
 from ..onboard.node.vehicle import Health, Sensing
 from ..onboard.policy.world_spec import HOLD, Action
 from ..onboard.radio.sockets import Sockets
+from ..onboard.radio.wire import swarm_fingerprint
+from .node_fault import NodeFault
 
 POLL_S = 0.1
 STUCK_POLLS = 40
-"""Lockstep gives up after this many with no answer. Counting them leaves out time spent suspended."""
+"""Lockstep gives up after this many polls with no answer. Counting them leaves out time spent suspended."""
+FROZEN_POLLS = 20
+"""A frozen node has this many polls in which to thaw."""
 START_POLLS = 1200
-SILENCE_S, SILENCE_TICKS = 1.0, 3
-"""A node that misses this many ticks is not waited for; one that is silent for both is lost."""
-
-Trouble = Callable[[int], str | None]
+SILENCE_TICKS = 3
+"""In real time, a node that misses this many ticks is not waited for."""
+SILENCE_S = 1.0
+"""A node that has been silent for this long too is lost."""
 
 
 class Bridge:
-    def __init__(self, sockets: Sockets, swarm: Swarm, policy: str, trouble: Trouble = lambda agent: None) -> None:
-        """`trouble` says how an agent's process has died, if that is known."""
-        self._socket = sockets.listen(zmq.ROUTER)
-        self._socket.linger, self._socket.rcvtimeo = 200, round(POLL_S * 1000)
-        self._policy, self._trouble, self._rate_hz = policy, trouble, swarm.rate_hz
-        self._agents = {node_name(agent): agent for agent in range(len(swarm.members))}
-        self._silent_ticks = dict.fromkeys(self._agents.values(), 0)
-        self._ends_s = 0.0
+    def __init__(
+        self, sockets: Sockets, swarm: Swarm, policy_id: str, find_faults: Callable[[], dict[int, NodeFault]] = dict
+    ) -> None:
+        """`find_faults` says which nodes' processes have failed, where that can be known."""
         self.health: dict[tuple[int, int], Health] = {}
-        """By agent and boot id."""
+        """Each node's latest totals, by agent and boot id."""
         self.lost: set[int] = set()
+        self._socket = sockets.listen(zmq.ROUTER)
+        self._socket.linger = 200
+        self._socket.rcvtimeo = round(POLL_S * 1000)
+        self._policy_id = policy_id
+        self._fingerprint = swarm_fingerprint(swarm)
+        self._find_faults = find_faults
+        self._rate_hz = swarm.rate_hz
+        self._agents = range(len(swarm.members))
+        self._agents_by_routing_id = {routing_id(agent): agent for agent in self._agents}
+        self._silent_ticks = dict.fromkeys(self._agents, 0)
+        self._tick_ends_s = 0.0
+        """When the nodes' present tick ends, on this machine's monotonic clock."""
 
-    def greet(self, advance: Callable[[], None]) -> None:
-        """Wait until every node has loaded the policy."""
-        waiting = set(self._agents.values())
+    def wait_for_nodes(self, on_ready: Callable[[], None]) -> None:
+        """Wait until every node has loaded the policy. `on_ready` is called for each."""
+        waiting = set(self._agents)
         while waiting:
-            agent, said = self._await_any(waiting, START_POLLS, "before the flight began")
-            if isinstance(said, Hello) and said.policy != self._policy:
-                raise CoveyError(
-                    f"Node {agent} has the policy {said.policy}, not {self._policy}. Give it the same file."
-                )
+            agent, reply = self._wait_for_any(waiting, START_POLLS, "before the flight began")
+            if isinstance(reply, Hello):
+                self._check_hello(agent, reply)
             if agent in waiting:
                 waiting.remove(agent)
-                advance()
+                on_ready()
+
+    def _check_hello(self, agent: int, hello: Hello) -> None:
+        if hello.policy != self._policy_id:
+            raise CoveyError(
+                f"Node {agent} has the policy {hello.policy}, not {self._policy_id}. Give it the same file."
+            )
+        if hello.fingerprint is None:
+            raise CoveyError(f"Node {agent} runs an older Covey, whose messages the others ignore. Flash it again.")
+        if hello.fingerprint != self._fingerprint:
+            raise CoveyError(
+                f"Node {agent} has other members, another rate or another map in its swarm file than the bridge has. "
+                "Give it the same file."
+            )
 
     def tick(self, sensings: Sequence[Sensing]) -> list[Action]:
         """Give each node its sensing, and return each UAV's action or HOLD."""
-        if self._rate_hz:  # sent sooner, it could be taken by a node that is still waiting for this tick's
-            time.sleep(max(0.0, self._ends_s - (1 - BEACON_DEADLINE) / self._rate_hz - time.monotonic()))
-        for name, sensing in zip(self._agents, sensings, strict=True):
-            self._send(name, sensing)
         tick = sensings[0].tick
-        commands = self._collect_in_time(tick, self._rate_hz) if self._rate_hz else self._collect_all(tick)
-        return [commands.get(agent, HOLD) for agent in self._agents.values()]
+        if self._rate_hz:
+            # Sent any sooner, a sensing could be taken by a node that is still waiting for the present tick's.
+            earliest_s = self._tick_ends_s - (1 - BEACON_DEADLINE) / self._rate_hz
+            time.sleep(max(0.0, earliest_s - time.monotonic()))
+            self._send_to_each(sensings)
+            actions = self._collect_in_real_time(tick, 1 / self._rate_hz)
+            self._count_silence(actions, self._rate_hz)
+        else:
+            self._send_to_each(sensings)
+            actions = self._collect_in_lockstep(tick)
+        return [actions.get(agent, HOLD) for agent in self._agents]
 
-    def dismiss(self) -> None:
+    def end_flight(self) -> None:
         self.lost |= {agent for agent, ticks in self._silent_ticks.items() if ticks >= SILENCE_TICKS}
-        for name in self._agents:
-            self._send(name, None)
+        self._send_to_each([None] * len(self._agents))
 
-    def _collect_all(self, tick: int) -> dict[int, Action]:
-        commands, waiting = {}, set(self._agents.values())
+    def _collect_in_lockstep(self, tick: int) -> dict[int, Action]:
+        actions = {}
+        waiting = set(self._agents)
+        when = f"at tick {tick}, and lockstep cannot go on without it"
         while waiting:
-            agent, said = self._await_any(waiting, STUCK_POLLS, f"at tick {tick}, and lockstep cannot go on without it")
-            if isinstance(said, Command) and said.answers == tick:
-                commands[agent] = said.action
+            agent, reply = self._wait_for_any(waiting, STUCK_POLLS, when)
+            if isinstance(reply, Command) and reply.sensed_tick == tick:
+                actions[agent] = reply.action
                 waiting.discard(agent)
-        return commands
+        return actions
 
-    def _collect_in_time(self, tick: int, rate_hz: float) -> dict[int, Action]:
-        """The world waits for no one. It takes the time from the nodes' commands, so it keeps their phase."""
-        commands: dict[int, Action] = {}
-        waiting = {agent for agent, ticks in self._silent_ticks.items() if ticks < SILENCE_TICKS}
-        waiting = waiting or set(self._agents.values())
-        period_s = 1 / rate_hz
-        expected_s = deadline_s = max(self._ends_s, time.monotonic()) + period_s
-        reported: list[float] = []
-        while self._socket.poll(max(0, math.ceil((deadline_s - time.monotonic()) * 1000)) if waiting else 0):
-            agent, said = self._receive()
-            if not isinstance(said, Command):
+    def _collect_in_real_time(self, tick: int, period_s: float) -> dict[int, Action]:
+        """The world waits for no node. Each command says when its tick ends, so the bridge keeps the nodes' phase."""
+        actions: dict[int, Action] = {}
+        waiting = {agent for agent, ticks in self._silent_ticks.items() if ticks < SILENCE_TICKS} or set(self._agents)
+        deadline_s = max(self._tick_ends_s, time.monotonic()) + period_s
+        expected_end_s = deadline_s
+        latest_deadline_s = deadline_s + period_s
+        reported_ends_s: list[float] = []
+        while self._poll(deadline_s - time.monotonic() if waiting else 0):
+            agent, reply = self._receive()
+            if not isinstance(reply, Command):
                 continue
             self._silent_ticks[agent] = 0
-            ends_s = time.monotonic() + min(said.time_left_s, period_s)
-            if said.answers == tick:
-                commands.setdefault(agent, said.action)
+            ends_s = time.monotonic() + min(reply.time_left_s, period_s)
+            if reply.sensed_tick == tick:
+                actions.setdefault(agent, reply.action)
                 waiting.discard(agent)
-                reported.append(ends_s)
-                deadline_s = min(max(expected_s, *reported), expected_s + period_s)
-            elif not reported:  # the sensing may have come too late for this tick, and will be used in the next
-                deadline_s = min(max(deadline_s, ends_s + period_s), expected_s + period_s)
-        self._ends_s = statistics.median(reported) if reported else deadline_s
-        for agent in self._agents.values() - commands.keys():
-            self._silent_ticks[agent] += 1
-            if self._silent_ticks[agent] >= max(SILENCE_TICKS, SILENCE_S * rate_hz):
-                self.lost.add(agent)
-        return commands
+                reported_ends_s.append(ends_s)
+                deadline_s = min(max(expected_end_s, *reported_ends_s), latest_deadline_s)
+            elif not reported_ends_s:  # the sensing may have come too late for this tick, and will be used in the next
+                deadline_s = min(max(deadline_s, ends_s + period_s), latest_deadline_s)
+        self._tick_ends_s = statistics.median(reported_ends_s) if reported_ends_s else deadline_s
+        return actions
 
-    def _await_any(self, waiting: set[int], polls: int, when: str) -> tuple[int, Hello | Command | None]:
+    def _count_silence(self, actions: dict[int, Action], rate_hz: float) -> None:
+        for agent in self._agents:
+            if agent not in actions:
+                self._silent_ticks[agent] += 1
+                if self._silent_ticks[agent] >= max(SILENCE_TICKS, SILENCE_S * rate_hz):
+                    self.lost.add(agent)
+
+    def _wait_for_any(self, waiting: set[int], polls: int, when: str) -> tuple[int, Hello | Command | None]:
+        """The next reply from any node. `waiting` and `when` only go into the error if none comes."""
         for poll in range(polls):
             with contextlib.suppress(zmq.Again):
                 return self._receive()
-            for agent in self._agents.values():
-                trouble = self._trouble(agent)
-                if trouble and (trouble != "is frozen" or poll >= STUCK_POLLS // 2):
-                    raise CoveyError(f"The flight has ended, because node {agent} failed {when}. It {trouble}")
+            for agent, fault in sorted(self._find_faults().items()):
+                if not fault.frozen or poll >= FROZEN_POLLS:
+                    raise fault.as_error(agent, when)
         names = ", ".join(map(str, sorted(waiting)))
         raise CoveyError(f"The flight has ended: no answer came for {polls * POLL_S:.0f} s from node {names} {when}.")
 
+    def _poll(self, timeout_s: float) -> bool:
+        return bool(self._socket.poll(max(0, math.ceil(timeout_s * 1000))))
+
     def _receive(self) -> tuple[int, Hello | Command | None]:
-        name, *frames = self._socket.recv_multipart()
+        """An agent and its reply, or (-1, None) for a frame that no node would send."""
+        sender, frame, *_ = self._socket.recv_multipart()
         try:
-            agent, said = self._agents[name], decode_from_node(frames[0])
+            agent = self._agents_by_routing_id[sender]
+            reply = decode_from_node(frame)
         except (KeyError, ValueError):
             return -1, None
-        if isinstance(said, Command):
-            self.health[agent, said.boot] = said.health
-        return agent, said
+        if isinstance(reply, Command):
+            self.health[agent, reply.boot] = reply.health
+        return agent, reply
 
-    def _send(self, name: bytes, sensing: Sensing | None) -> None:
-        """A ROUTER never blocks: it drops what a dead or frozen node does not take."""
-        self._socket.send(name, zmq.SNDMORE)
-        self._socket.send(encode(sensing))
+    def _send_to_each(self, sensings: Sequence[Sensing | None]) -> None:
+        """None ends a node's flight. A ROUTER never blocks: it drops what a dead or frozen node does not take."""
+        for receiver, sensing in zip(self._agents_by_routing_id, sensings, strict=True):
+            self._socket.send(receiver, zmq.SNDMORE)
+            self._socket.send(encode(sensing))

@@ -3,125 +3,119 @@
 import contextlib
 import os
 import shutil
-import signal
 import socket
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from ..onboard.errors import CoveyError
 from ..onboard.node.swarm_file import SCRATCH_PREFIX, Member, Swarm
 from ..onboard.policy.policy_file import PolicyFile
-from ..onboard.radio.sockets import make_key
+from ..onboard.radio.keys import make_key
 from ..onboard.record.schema import POLICY_FILE
-from .forking import NodeProcess, fork_nodes, log_file
+from .node_fault import NodeFault
+from .node_processes import NodeProcesses
 
-EXIT_S, EXIT_EACH_S = 2.5, 0.1
-"""How long nodes get to finish their records. They share the cores, so each adds to it."""
 NODE_BYTES = 25e6
-"""What each node has of its own. They share their libraries."""
+"""The memory that each node has of its own. The nodes share their libraries."""
 MAX_FOLDER_BYTES = 60
 """A socket's whole path may have about 100."""
+BRIDGE = "bridge"
+"""The name of the bridge's socket and key in the scratch folder. A node's are named by its agent number."""
 
 
-class Remote(Protocol):
+class RemoteNodes(Protocol):
     """Nodes on other machines, which fly as the first agents."""
 
     host: str
     """This machine's address, as they reach it."""
     addresses: list[str]
 
-    def start(self, swarm: Swarm, secrets: list[str]) -> None: ...
+    def start(self, swarm: Swarm, secrets: list[str]) -> None:
+        """Start each node with its secret key."""
 
-    def trouble(self, agent: int) -> str | None: ...
+    def trouble(self, agent: int) -> str | None:
+        """How a node has failed, if it has, in words that complete the sentence "The node ..."."""
 
     def stop(self, record: Path | None) -> None:
-        """End them, and bring their records into this flight's folder."""
+        """End the nodes, and bring their records into this flight's folder."""
 
 
 class Nodes:
-    def __init__(self, swarm: Swarm, scratch: Path, remote: Remote | None) -> None:
-        self.swarm, self.file, self._remote = swarm, scratch / "swarm.toml", remote
-        self.file.write_bytes(msgspec.toml.encode(swarm))
-        self.bridge_key = _key_file(scratch, "bridge") if remote else None
-        self._processes: dict[int, NodeProcess] = {}
-        self._lifeline = os.pipe()  # nothing is written to it; it closes when this process dies
+    """The nodes of one flight, local and remote. `prepare_nodes` makes them."""
+
+    def __init__(self, swarm: Swarm, scratch: Path, remote: RemoteNodes | None) -> None:
+        self.swarm = swarm
+        self.bridge_key = _key_file(scratch, BRIDGE) if remote else None
+        self._scratch = scratch
+        self._swarm_file = scratch / "swarm.toml"
+        self._swarm_file.write_bytes(msgspec.toml.encode(swarm))
+        self._remote = remote
+        self._remote_agents = range(len(remote.addresses) if remote else 0)
+        self._local: NodeProcesses | None = None
 
     def start(self) -> None:
-        scratch = self.file.parent
-        first = len(self._remote.addresses) if self._remote else 0
+        local_agents = range(len(self._remote_agents), len(self.swarm.members))
         if self._remote:
-            secrets = [_key_file(scratch, agent).read_text() for agent in range(first)]
-            if first == len(self.swarm.members):  # no node here would remove it if this process were killed
-                shutil.rmtree(scratch)
+            secrets = [_key_file(self._scratch, agent).read_text() for agent in self._remote_agents]
+            if not local_agents:  # no node here would remove the folder if this process were killed
+                shutil.rmtree(self._scratch)
             self._remote.start(self.swarm, secrets)
-        if local := {agent: self._arguments(agent) for agent in range(first, len(self.swarm.members))}:
-            fork_nodes(local, scratch, self._lifeline[0], self._processes)
+        if local_agents:
+            self._local = NodeProcesses({agent: self._arguments(agent) for agent in local_agents}, self._scratch)
 
     def _arguments(self, agent: int) -> list[str]:
-        words = [str(self.file), "--launched"] + [f"--control={self.control(agent)}"] * bool(self.swarm.map)
-        return words + [f"--key={_key_file(self.file.parent, agent)}"] * bool(self._remote)
+        arguments = [str(self._swarm_file), "--launched"]
+        if self.swarm.map:
+            arguments.append(f"--control={self.control_socket(agent)}")
+        if self._remote:
+            arguments.append(f"--key={_key_file(self._scratch, agent)}")
+        return arguments
 
-    def trouble(self, agent: int) -> str | None:
-        """How a node has died or been stopped, if it has."""
-        if self._remote and agent not in self._processes:
-            return self._remote.trouble(agent)
-        process = self._processes[agent]
-        if (code := process.exit_code()) is None:
-            return "is frozen" if process.is_frozen() else None
-        last_words = log_file(self.file.parent, agent).read_text(errors="replace").strip().splitlines()[-1:]
-        how = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"ended with exit code {code}"
-        return ": ".join([how, *last_words])
+    def control_socket(self, agent: int) -> Path:
+        return self._scratch / f"{agent}.sock"
+
+    def faults(self) -> dict[int, NodeFault]:
+        """The nodes that have ended, are frozen or are out of reach, by agent."""
+        faults = self._local.faults() if self._local else {}
+        for agent in self._remote_agents:
+            if self._remote and (description := self._remote.trouble(agent)):
+                faults[agent] = NodeFault(description)
+        return faults
 
     def stop(self) -> None:
-        for process in self._processes.values():
-            process.send(signal.SIGTERM)
-            process.send(signal.SIGCONT)
-        deadline_s = time.monotonic() + EXIT_S + EXIT_EACH_S * len(self._processes)
-        try:
-            for process in self._processes.values():
-                while process.exit_code() is None and time.monotonic() < deadline_s:
-                    time.sleep(0.005)
-        finally:
-            for process in self._processes.values():
-                process.send(signal.SIGKILL)
-            for process in self._processes.values():
-                process.exit_code(wait=True)
-            for end in self._lifeline:
-                os.close(end)
+        if self._local:
+            self._local.stop()
         if self._remote:
             self._remote.stop(Path(self.swarm.record) if self.swarm.record else None)
-
-    def control(self, agent: int) -> Path:
-        return self.file.with_name(f"{agent}.sock")
 
 
 @contextlib.contextmanager
 def prepare_nodes(
-    policy: PolicyFile, groups: list[int], swarm: Swarm, remote: Remote | None, autopilots: Sequence[str] = ()
+    policy: PolicyFile,
+    groups: list[int],
+    swarm: Swarm,
+    remote: RemoteNodes | None = None,
+    autopilots: Sequence[str] = (),
 ) -> Iterator[Nodes]:
-    """Nodes that are ready to start, with addresses added to `swarm`. Those with autopilots have no bridge.
+    """Nodes that are ready to start, one for each of `groups`. Nodes with `autopilots` (addresses) have no bridge.
 
     Their sockets are files in a folder that only this user can enter. With remote nodes they are TCP ports, under keys
     that last for this flight.
     """
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_FOLDER_BYTES else "/tmp"
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as name:
-        scratch, names = Path(name), [*map(str, range(len(groups))), "bridge"]
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as folder:
+        scratch = Path(folder)
         (scratch / POLICY_FILE).write_bytes(policy.content)
-        addresses = _tcp_addresses(remote, len(names)) if remote else [f"ipc://{scratch}/{each}" for each in names]
-        *members, bridge = (
-            Member(address, make_key(_key_file(scratch, each)) if remote else None, group)
-            for each, address, group in zip(names, addresses, [*groups, 0], strict=True)
-        )
+        *members, bridge = _new_members(len(groups), scratch, remote)
+        members = [replace(member, group=group) for member, group in zip(members, groups, strict=True)]
         for agent, autopilot in enumerate(autopilots):
-            members[agent] = msgspec.structs.replace(members[agent], autopilot=autopilot)
-        swarm = msgspec.structs.replace(swarm, bridge=None if autopilots else bridge, members=tuple(members))
-        nodes = Nodes(swarm, scratch, remote)
+            members[agent] = replace(members[agent], autopilot=autopilot)
+        nodes = Nodes(replace(swarm, bridge=None if autopilots else bridge, members=tuple(members)), scratch, remote)
         try:
             yield nodes
         finally:
@@ -129,31 +123,39 @@ def prepare_nodes(
 
 
 def check_memory(nodes: int) -> None:
-    """Or the kernel would begin to kill processes, and not only ours."""
-    needed, present = nodes * NODE_BYTES, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > 0.8 * present:
+    """Refuse a swarm so large that the kernel would begin to kill processes, and not only Covey's."""
+    needed_bytes = nodes * NODE_BYTES
+    present_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed_bytes > 0.8 * present_bytes:
         raise CoveyError(
-            f"{nodes:,} nodes need {needed / 1e9:.0f} GB of memory, and this machine has {present / 1e9:.0f} GB. "
-            "Lower --agents, or use `covey eval`, which plays the same episodes in one process."
+            f"{nodes:,} nodes need {needed_bytes / 1e9:.0f} GB of memory, and this machine has "
+            f"{present_bytes / 1e9:.0f} GB. Lower --agents, or use `covey eval`, which plays the same episodes in one "
+            "process."
         )
 
 
-def _tcp_addresses(remote: Remote, count: int) -> list[str]:
-    if len(remote.addresses) >= count:
-        raise CoveyError(f"The fleet has {len(remote.addresses)} vehicles, and the world {count - 1}. Raise --agents.")
+def _new_members(agents: int, scratch: Path, remote: RemoteNodes | None) -> list[Member]:
+    """An address, and with remote nodes a key, for each agent and lastly for the bridge."""
+    names = [*map(str, range(agents)), BRIDGE]
+    if remote is None:
+        return [Member(f"ipc://{scratch}/{name}") for name in names]
+    if len(remote.addresses) > agents:
+        raise CoveyError(f"The fleet has {len(remote.addresses)} vehicles, and the world {agents}. Raise --agents.")
+    addresses = remote.addresses + _free_tcp_addresses(remote.host, len(names) - len(remote.addresses))
+    return [Member(address, make_key(_key_file(scratch, name))) for name, address in zip(names, addresses, strict=True)]
+
+
+def _free_tcp_addresses(host: str, count: int) -> list[str]:
     with contextlib.ExitStack() as stack:
         try:
-            held = [
-                stack.enter_context(socket.create_server((remote.host, 0)))
-                for _ in range(count - len(remote.addresses))
-            ]
+            listeners = [stack.enter_context(socket.create_server((host, 0))) for _ in range(count)]
         except OSError:
             raise CoveyError(
-                f"The vehicles see this machine as {remote.host}, which is not one of its IPv4 addresses. "
-                "Connect it to their network directly."
+                f"The vehicles see this machine as {host}, which is not one of its IPv4 addresses. "
+                "Connect this machine to their network directly."
             ) from None
-        return [*remote.addresses, *(f"tcp://{remote.host}:{each.getsockname()[1]}" for each in held)]
+        return [f"tcp://{host}:{listener.getsockname()[1]}" for listener in listeners]
 
 
-def _key_file(scratch: Path, name: object) -> Path:
+def _key_file(scratch: Path, name: int | str) -> Path:
     return scratch / f"{name}.key"

@@ -1,187 +1,198 @@
-"""A flight on stand-in autopilots. The bridge plays the earth, each UAV's sensor process, and the operator."""
+"""A flight on simulated autopilots. The bridge plays the earth, each UAV's sensor process, and the operator."""
 
 import contextlib
 import socket
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import msgspec
 import numpy as np
 
-from ..onboard.errors import CoveyError
-from ..onboard.node.service import ask
 from ..onboard.node.swarm_file import sensor_socket
-from ..onboard.node.vehicle import Health
 from ..onboard.policy.loading import Policy
 from ..onboard.radio.model import Radio
 from ..onboard.safety.airspace import Airspace, check_flyable
 from ..onboard.tasks.ground_users import MAX_USERS, Report
-from ..worlds.contract import World, episode_random, join_scores
+from ..worlds.contract import World, episode_random
 from ..worlds.uav_mbs.world import UavMbs
 from .airfield import Airfield, simulated_airspace
 from .airframes import Airframes, Conditions
-from .episodes import PAUSE_TICKS, first_tick
-from .flight import Advance, Flight, WorldLog, new_swarm, total_health
+from .episodes import PAUSE_TICKS
+from .flight_loop import (
+    AutopilotCounts,
+    EventListener,
+    FleetOutcome,
+    Flight,
+    SimulatedFleet,
+    Step,
+    begin_flight,
+    fly_episodes,
+    ignore_event,
+)
 from .launcher import Nodes, prepare_nodes
 from .simulated_autopilot import SimulatedAutopilot
+from .simulated_operator import SimulatedOperator
 
-DEFAULT_SCALE = 5
+DEFAULT_TIME_SCALE = 5
 """Simulated seconds in each real one, unless a rate is given."""
-PATIENCE_S = 120
+START_PATIENCE_TICKS = 10
+START_PATIENCE_S = 10
+"""An episode begins without the nodes that have not started after both of these, in simulated time."""
+MAX_SYSTEM_ID = 250
 
 
 @dataclass(frozen=True)
-class Setup:
+class AutopilotSetup:
     conditions: Conditions
     autopilot: str = "px4"
     tick_s: float = 2.0
     separation_m: float = 3.0
 
 
-def fly_mavlink(
+def fly_on_autopilots(
     policy: Policy,
     world: World,
     episodes: int,
     radio: Radio,
-    setup: Setup,
+    setup: AutopilotSetup,
     rate_hz: float | None = None,
     out: Path | None = None,
-    advance: Advance = lambda what: None,
+    on_event: EventListener = ignore_event,
 ) -> Flight:
+    """Start a node and a simulated autopilot for each UAV, and fly episodes 0, 1, ... of the radio's seed."""
     check_flyable(world.spec)
-    uavs, rate_hz, conditions = cast(UavMbs, world), rate_hz or DEFAULT_SCALE / setup.tick_s, setup.conditions
-    limits = {"tick_s": setup.tick_s, "separation_m": setup.separation_m}
-    space = simulated_airspace(uavs.settings.size, uavs.settings.cell_m, conditions.noise_m, conditions.lag_s, **limits)
-    swarm = msgspec.structs.replace(new_swarm(policy, world, radio, rate_hz, out), map=space)
-    with contextlib.ExitStack() as stack:
-        autopilots = [
-            SimulatedAutopilot(setup.autopilot, agent % 250 + 1, space.frame) for agent in range(world.spec.agents)
-        ]
-        frames = _place(uavs, space, conditions, radio.seed, 0)
-        uavs.follow(uavs.state.position, frames.flown_m[None])  # compiling would stall the autopilots
-        field = stack.enter_context(contextlib.closing(Airfield(autopilots, frames, rate_hz * space.tick_s)))
-        addresses = [autopilot.address for autopilot in autopilots]
-        nodes = stack.enter_context(prepare_nodes(policy.file, [0] * len(addresses), swarm, None, addresses))
-        operator = stack.enter_context(contextlib.closing(_Operator(nodes, field, uavs)))
-        log = stack.enter_context(contextlib.closing(WorldLog(nodes.swarm, world)))
+    uav_mbs = cast(UavMbs, world)
+    rate_hz = rate_hz or DEFAULT_TIME_SCALE / setup.tick_s
+    airspace = simulated_airspace(
+        uav_mbs.settings.size,
+        uav_mbs.settings.cell_m,
+        setup.conditions.noise_m,
+        setup.conditions.lag_s,
+        tick_s=setup.tick_s,
+        separation_m=setup.separation_m,
+    )
+    swarm = msgspec.structs.replace(begin_flight(policy, world, radio, rate_hz, out), map=airspace)
+    agents = range(world.spec.agents)
+    autopilots = [SimulatedAutopilot(setup.autopilot, agent % MAX_SYSTEM_ID + 1, airspace.frame) for agent in agents]
+    airframes = _place_airframes(uav_mbs, airspace, setup.conditions, radio.seed, episode=0)
+    uav_mbs.follow(uav_mbs.state.position, airframes.flown_m[None])  # compiling this later would stall the autopilots
+    addresses = [autopilot.address for autopilot in autopilots]
+    with (
+        contextlib.closing(Airfield(autopilots, airframes, rate_hz * airspace.tick_s)) as airfield,
+        prepare_nodes(policy.file, [0 for _ in agents], swarm, autopilots=addresses) as nodes,
+        contextlib.closing(AutopilotFleet(nodes, airfield, uav_mbs, setup.conditions)) as fleet,
+    ):
         nodes.start()
-        operator.greet(lambda: advance("node"))
-        scores, flown_s, holds, safety = [], 0.0, 0, dict.fromkeys(("fence_breaches", "separation_breaches"), 0)
-        for episode in range(episodes):
-            first = first_tick(episode, world.spec.steps)
-            operator.begin(_place(uavs, space, conditions, radio.seed, episode), first)
-            began_s = time.monotonic()
-            for step in range(world.spec.steps):
-                log.before_step()
-                rewards, held = operator.fly_tick(first + step, began_s + (step + 1) / rate_hz)
-                holds += held
-                log.after_step(first + step, episode, [], rewards)
-                advance("tick")
-            flown_s += time.monotonic() - began_s
-            scores.append(world.scores())
-            safety = {name: count + getattr(field.frames, name) for name, count in safety.items()}
-            operator.order_all("hold")
-        healths = [report.get("health") for report in operator.order_all("")]
-    lost = [agent for agent, health in enumerate(healths) if health is None]
-    health = total_health(msgspec.convert(health, Health) for health in healths if health)
-    health.unrecorded += log.unrecorded
-    ticks, safety["restarts"] = episodes * world.spec.steps, operator.restarts
-    return Flight(join_scores(scores), ticks, ticks / flown_s, lost, holds, health, safety)
+        return fly_episodes(fleet, nodes.swarm, world, episodes, on_event)
 
 
-def _place(world: UavMbs, space: Airspace, conditions: Conditions, seed: int, episode: int) -> Airframes:
-    """Each UAV in the air, on its layer, where the episode starts it."""
-    world.reset(seed, [episode])
-    heights = [space.layer_m(agent) for agent in range(world.spec.agents)]
-    places = np.column_stack([(world.state.position[0] - 0.5) * 2 * space.half_width_m, heights])
-    return Airframes(space, places, conditions, episode_random(seed, episode).spawn(1)[0])
+class AutopilotFleet(SimulatedFleet):
+    """The UAVs move by themselves, on the airfield's thread. At each tick the world scores where they have got to."""
 
-
-class _Operator:
-    def __init__(self, nodes: Nodes, field: Airfield, world: UavMbs) -> None:
+    def __init__(self, nodes: Nodes, airfield: Airfield, world: UavMbs, conditions: Conditions) -> None:
         assert nodes.swarm.map and nodes.swarm.rate_hz
-        self._nodes, self._field, self._world = nodes, field, world
-        self._space, self._period_s = nodes.swarm.map, 1 / nodes.swarm.rate_hz
-        self._agents = range(world.spec.agents)
-        self._pool = ThreadPoolExecutor(len(self._agents))
-        self._sensor = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._sensor.setblocking(False)
-        self._starting: dict[int, Future[dict[str, Any]]] = {}
-        self.restarts = 0
-        """Times that a node had given up its vehicle, as when this machine stalled it, and was started again."""
+        self._airspace = nodes.swarm.map
+        self._period_s = 1 / nodes.swarm.rate_hz
+        self._seed = nodes.swarm.radio.seed
+        self._airfield = airfield
+        self._world = world
+        self._conditions = conditions
+        self._operator = SimulatedOperator(nodes, airfield.autopilots)
+        self._sensors = _GroundUserSensors(nodes, world, self._airspace)
+        self._tick_ends_s = 0.0
+        self._fence_breaches = 0
+        self._separation_breaches = 0
 
-    def order_all(self, order: str) -> list[dict[str, Any]]:
-        return list(self._pool.map(lambda agent: ask(self._nodes.control(agent), order), self._agents))
+    def wait_for_nodes(self, on_ready: Callable[[], None]) -> None:
+        self._operator.wait_for_nodes(on_ready)
 
-    def greet(self, advance: Callable[[], None]) -> None:
-        deadline_s = time.monotonic() + PATIENCE_S
-        for agent in self._agents:
-            while not ask(self._nodes.control(agent)):
-                if trouble := self._nodes.trouble(agent) or (time.monotonic() > deadline_s and "does not answer"):
-                    raise CoveyError(f"The flight has ended, because node {agent} failed before it began. It {trouble}")
-                time.sleep(0.05)
-            advance()
-
-    def begin(self, frames: Airframes, tick: int) -> None:
-        """Arm, wait for the nodes to hear where everyone now is, and start them."""
-        world, space = self._world, self._space
-        self._users = world.state.poi[0].T
-        places = (self._users - world.settings.r_obs + 0.5 - space.size / 2) * space.cell_m
-        self._degrees = np.column_stack(space.frame.to_earth(*places.T))
-        with self._field.lock:
-            self._field.frames = frames
-            for autopilot in self._field.autopilots:
+    def begin_episode(self, episode: int, first_tick: int) -> None:
+        """Put the UAVs in the air, wait for the nodes to hear where everyone now is, and start them."""
+        airframes = _place_airframes(self._world, self._airspace, self._conditions, self._seed, episode)
+        self._sensors.locate_users()
+        with self._airfield.lock:
+            self._airfield.frames = airframes
+            for autopilot in self._airfield.autopilots:
                 autopilot.armed = True
+
+        def wait(ticks: float) -> None:
+            self._sensors.report(first_tick)
+            time.sleep(ticks * self._period_s)
+
         for _ in range(PAUSE_TICKS):
-            self._sense(tick)
-            time.sleep(self._period_s)
-        for _ in range(round(max(20, 20 / space.tick_s))):
-            self._sense(tick)
-            if not self._start_idle():
-                break
-            time.sleep(self._period_s / 2)
-        else:
-            answers = [started.result() for started in self._starting.values()]
-            if not any(answer.get("done") for answer in answers):
-                why = answers[0].get("words", "It does not answer.")
-                raise CoveyError(f"No node would start. Node 0 says: {why} If this machine is too slow, lower --rate.")
-        self._starting.clear()
-        frames.flown_m[:] = 0
+            wait(ticks=1)
+        patience_ticks = max(START_PATIENCE_TICKS, START_PATIENCE_S / self._airspace.tick_s)
+        self._operator.start_all(attempts=round(2 * patience_ticks), pause=lambda: wait(ticks=0.5))
+        airframes.flown_m[:] = 0
+        self._tick_ends_s = time.monotonic()
 
-    def fly_tick(self, tick: int, ends_s: float) -> tuple[list[float], int]:
-        """Returns each UAV's reward, and how many no node had."""
-        self._sense(tick)
-        time.sleep(max(0, ends_s - time.monotonic()))
-        with self._field.lock:
-            frames = self._field.frames
-            places, flown_m = frames.place[None, :, :2] / (2 * self._space.half_width_m) + 0.5, frames.flown_m.copy()
-            frames.flown_m[:] = 0
-        before = dict(self._starting)
-        idle = self._start_idle()
-        self.restarts += sum(self._starting[agent] is not before.get(agent) for agent in idle)
-        return self._world.follow(places, flown_m[None] / self._space.cell_m)[0].tolist(), len(idle)
+    def step(self, episode: int, tick: int) -> Step:
+        self._sensors.report(tick)
+        self._tick_ends_s += self._period_s
+        time.sleep(max(0, self._tick_ends_s - time.monotonic()))
+        with self._airfield.lock:
+            airframes = self._airfield.frames
+            positions = airframes.place[None, :, :2] / (2 * self._airspace.half_width_m) + 0.5  # as shares of the map
+            flown_cells = airframes.flown_m[None] / self._airspace.cell_m
+            airframes.flown_m[:] = 0
+        holds = len(self._operator.idle_agents())
+        self._operator.restart_idle_nodes()
+        rewards = self._world.follow(positions, flown_cells)[0]
+        return Step(actions=[], rewards=rewards.tolist(), holds=holds)
 
-    def _start_idle(self) -> list[int]:
-        """Order each node to start that is not flying its vehicle, and has no such order yet."""
-        idle = [agent for agent, autopilot in enumerate(self._field.autopilots) if not autopilot.following]
-        for agent in idle:
-            if (agent not in self._starting or self._starting[agent].done()) and not self._nodes.trouble(agent):
-                self._starting[agent] = self._pool.submit(ask, self._nodes.control(agent), "start")
-        return idle
+    def end_episode(self) -> None:
+        self._fence_breaches += self._airfield.frames.fence_breaches
+        self._separation_breaches += self._airfield.frames.separation_breaches
+        self._operator.hold_all()
 
-    def _sense(self, tick: int) -> None:
-        """Tell each node of the users that it could see by its next tick."""
-        reach = self._world.settings.r_obs + 2 * self._world.spec.top_speed
-        for agent, cell in enumerate(self._world.positions()[0]):
-            near = self._degrees[np.abs(self._users - cell).max(1) <= reach][:MAX_USERS].round(7).tolist()
-            with contextlib.suppress(OSError):
-                address = str(sensor_socket(self._nodes.control(agent)))
-                self._sensor.sendto(msgspec.json.encode(Report(near, tick)), address)
+    def end_flight(self) -> FleetOutcome:
+        healths = self._operator.read_healths()
+        lost = [agent for agent in range(self._world.spec.agents) if agent not in healths]
+        counts = AutopilotCounts(self._fence_breaches, self._separation_breaches, self._operator.restart_causes())
+        return FleetOutcome(lost, list(healths.values()), counts)
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
-        self._sensor.close()
+        self._operator.close()
+        self._sensors.close()
+
+
+class _GroundUserSensors:
+    """Plays each UAV's sensor process, which tells the node where ground users are."""
+
+    def __init__(self, nodes: Nodes, world: UavMbs, airspace: Airspace) -> None:
+        self._world = world
+        self._airspace = airspace
+        self._addresses = [str(sensor_socket(nodes.control_socket(agent))) for agent in range(world.spec.agents)]
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+
+    def locate_users(self) -> None:
+        """Call this after each reset of the world."""
+        airspace = self._airspace
+        self._user_cells = self._world.state.poi[0].T  # on the world's grid, which has a margin of R_obs
+        from_centre_m = (self._user_cells - self._world.settings.r_obs + 0.5 - airspace.size / 2) * airspace.cell_m
+        self._user_degrees = np.column_stack(airspace.frame.to_earth(*from_centre_m.T))
+
+    def report(self, tick: int) -> None:
+        """Tell each node of the users that it could see by its next tick."""
+        reach_cells = self._world.settings.r_obs + 2 * self._world.spec.top_speed
+        for address, cell in zip(self._addresses, self._world.positions()[0], strict=True):
+            in_reach = np.abs(self._user_cells - cell).max(1) <= reach_cells
+            users = self._user_degrees[in_reach][:MAX_USERS].round(7).tolist()
+            with contextlib.suppress(OSError):  # the node may be dead or frozen
+                self._socket.sendto(msgspec.json.encode(Report(users, tick)), address)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _place_airframes(world: UavMbs, airspace: Airspace, conditions: Conditions, seed: int, episode: int) -> Airframes:
+    """Reset the world, and put each UAV in the air, on its layer, where the episode starts it."""
+    world.reset(seed, [episode])
+    from_centre_m = (world.state.position[0] - 0.5) * 2 * airspace.half_width_m
+    heights_m = [airspace.layer_m(agent) for agent in range(world.spec.agents)]
+    random = episode_random(seed, episode).spawn(1)[0]
+    return Airframes(airspace, np.column_stack([from_centre_m, heights_m]), conditions, random)

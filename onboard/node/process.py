@@ -2,96 +2,150 @@
 
 import contextlib
 import gc
+import logging
 import os
 import secrets
 import select
 import shutil
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import zmq
 
 from ..errors import CoveyError
-from ..policy.bench import load_for_flight
-from ..radio.mesh import Mesh
+from ..policy.fastest import load_for_flight
+from ..policy.loading import Policy
+from ..policy.pilot import Pilot
+from ..radio.node_radio import NodeRadio
 from ..radio.sockets import Sockets
+from ..radio.zmq_transport import ZmqTransport
 from ..record.schema import NodeHeader, node_folder
-from ..safety.airspace import check_flyable
-from .bridge_link import BridgeLink, node_name
+from .bridge_link import BridgeLink, Hello, routing_id
 from .loop import Node
 from .service import Service
-from .swarm_file import SCRATCH_PREFIX, read_swarm, sensor_socket
+from .swarm_file import SCRATCH_PREFIX, Swarm, read_swarm
 from .vehicle import FlightOver, Grounded, Health, Vehicle
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+if TYPE_CHECKING:
+    from ..record.recorder import Recorder
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STANDARD_INPUT = 0
+
+logger = logging.getLogger(__name__)
 
 
 def run_node(
     swarm_file: Path, agent: int, key_file: Path | None = None, launched: bool = False, control: Path | None = None
 ) -> Health:
-    """Fly until the vehicle ends the flight or a signal comes.
+    """Fly until the vehicle ends the flight or a signal comes. This takes over the process's signals and logging.
 
-    A node that `covey hil` has `launched` also ends when its standard input does. One that is a service answers on the
-    socket `control`.
+    A node that `covey hil` has `launched` also ends when its standard input does. A node that is a service answers on
+    the socket `control`.
     """
+    # The lines have no date: the journal adds one, and a board's own may be wrong. `covey hil` quotes a failed node's
+    # last line, so a launched node logs only trouble.
+    logging.basicConfig(format="%(levelname)s: %(message)s", stream=sys.stderr)
+    logging.getLogger("covey").setLevel(logging.WARNING if launched else logging.INFO)
     health = Health()
     with contextlib.suppress(FlightOver), contextlib.ExitStack() as stack:
-        for number in _SIGNALS:
+        for number in ENDING_SIGNALS:
             signal.signal(number, _end_flight)
         if launched:
             stack.enter_context(_tied_to_launcher(swarm_file))
-        swarm = read_swarm(swarm_file)
-        if not 0 <= agent < len(swarm.members):
-            raise CoveyError(f"There is no agent {agent}: {swarm_file} lists 0 to {len(swarm.members) - 1}.")
-        own, boot = swarm.members[agent], secrets.randbits(32)
-        sockets = Sockets(swarm, own, key_file)
-        stack.callback(sockets.close)
-        policy = load_for_flight(swarm.policy, swarm.backend, own.group)
-        pilot = policy.pilot(agent, swarm.radio.seed, own.group)
-        mesh = Mesh(sockets, swarm, policy, agent, boot, health)
-        recorder = None
-        if swarm.record:
-            from ..record.recorder import Recorder  # mcap takes 4 MB
-
-            backend = policy.backend
-            header = NodeHeader(
-                policy.id, backend.name, backend.precision, agent, own.group, pilot.seed, boot, swarm.rate_hz
-            )
-            recorder = Recorder(node_folder(Path(swarm.record), agent), header, swarm.record_mb << 20)
-            stack.callback(recorder.close)
-        vehicle: Vehicle = Grounded()
-        if swarm.bridge:
-            link = sockets.connect(zmq.DEALER, swarm.bridge, node_name(agent))
-            vehicle = BridgeLink(link, policy.id, boot, lockstep=not swarm.rate_hz)
-        elif own.autopilot and swarm.map and swarm.rate_hz:
-            from .autopilot import Autopilot  # other nodes need not load pymavlink
-
-            check_flyable(world := policy.manifest.world)
-            if control is None:
-                raise CoveyError("A node with an autopilot takes its orders on a socket. Name one with --control.")
-            r_obs, sensor = world.settings["r_obs"], sensor_socket(control)
-            vehicle = Autopilot(own.autopilot, swarm.map, agent, r_obs, mesh, swarm.rate_hz, sensor)
-            stack.callback(vehicle.close)
-        node = Node(pilot, mesh, vehicle, health, recorder)
-        if control:
-            facts = {"release": swarm_file.parent.name, "policy": policy.id, "backend": policy.backend.name}
-
-            def describe() -> dict[str, Any]:
-                return {**facts, "hears": mesh.hears(), "health": msgspec.to_builtins(health)}
-
-            node.after_tick = Service(vehicle, control, 1 / (swarm.rate_hz or 1), describe).beat
+        node = _build_node(stack, swarm_file, agent, key_file, control, launched, health)
         gc.freeze()  # so that no collection in flight has to walk through the imports
         try:
-            node.fly_real_time(swarm.rate_hz) if swarm.rate_hz else node.fly_lockstep()
+            node.fly()
         finally:  # here, since a signal that came as the stack began to unwind would skip closing the record
             _ignore_signals()
+    logger.info("The node has stopped after %d ticks.", health.ticks)
     return health
+
+
+def _build_node(
+    stack: contextlib.ExitStack,
+    swarm_file: Path,
+    agent: int,
+    key_file: Path | None,
+    control: Path | None,
+    launched: bool,
+    health: Health,
+) -> Node:
+    """Whatever must be closed afterwards goes on the stack."""
+    swarm = read_swarm(swarm_file)
+    if not 0 <= agent < len(swarm.members):
+        raise CoveyError(f"There is no agent {agent}: {swarm_file} lists 0 to {len(swarm.members) - 1}.")
+    member = swarm.members[agent]
+    boot = secrets.randbits(32)
+    sockets = stack.enter_context(contextlib.closing(Sockets(swarm, member, key_file)))
+    policy = load_for_flight(swarm.policy, swarm.backend, member.group)
+    pilot = policy.pilot(agent, swarm.radio.seed, member.group)
+    radio = NodeRadio(ZmqTransport(sockets, swarm, agent), swarm, policy, agent, boot, health)
+    recorder = _open_recorder(stack, swarm, policy, pilot, boot, launched)
+    vehicle = _open_vehicle(stack, swarm, policy, sockets, radio, control)
+    node = Node(pilot, radio, vehicle, health, recorder)
+
+    def status() -> dict[str, Any]:
+        return {
+            "release": swarm_file.parent.name,
+            "policy": policy.id,
+            "backend": policy.backend.name,
+            "hears": radio.peers.answering(),
+            "health": msgspec.to_builtins(health),
+        }
+
+    if control:
+        node.after_tick = Service(vehicle, control, 1 / (swarm.rate_hz or 1), status).beat
+    logger.info(
+        "Agent %d has loaded the policy %s on %s, with the boot id %d.", agent, policy.id, policy.backend.name, boot
+    )
+    return node
+
+
+def _open_recorder(
+    stack: contextlib.ExitStack, swarm: Swarm, policy: Policy, pilot: Pilot, boot: int, launched: bool
+) -> "Recorder | None":
+    if not swarm.record:
+        return None
+    from ..record.recorder import Recorder  # mcap takes 4 MB
+
+    header = NodeHeader(
+        policy=policy.id,
+        backend=policy.backend.name,
+        precision=policy.backend.precision,
+        agent=pilot.agent,
+        group=pilot.group,
+        seed=pilot.seed,
+        boot=boot,
+        rate_hz=swarm.rate_hz,
+    )
+    folder = node_folder(Path(swarm.record), pilot.agent)
+    recorder = Recorder(folder, header, swarm.record_mb << 20)
+    return stack.enter_context(contextlib.closing(recorder))
+
+
+def _open_vehicle(
+    stack: contextlib.ExitStack, swarm: Swarm, policy: Policy, sockets: Sockets, radio: NodeRadio, control: Path | None
+) -> Vehicle:
+    """The sim bridge, a flight controller, or nothing."""
+    channel = radio.channel
+    if swarm.bridge:
+        socket = sockets.connect(zmq.DEALER, swarm.bridge, routing_id(channel.agent))
+        return BridgeLink(socket, Hello(policy.id, channel.fingerprint), channel.boot, lockstep=not swarm.rate_hz)
+    if swarm.members[channel.agent].autopilot:
+        from .autopilot import open_autopilot_vehicle  # other nodes need not load pymavlink
+
+        vehicle = open_autopilot_vehicle(swarm, channel.agent, policy.manifest.world, radio.peers, control)
+        return stack.enter_context(contextlib.closing(vehicle))
+    return Grounded()
 
 
 def _end_flight(number: int, frame: FrameType | None) -> None:
@@ -100,32 +154,36 @@ def _end_flight(number: int, frame: FrameType | None) -> None:
 
 
 def _ignore_signals() -> None:
-    """So that a second one cannot cut the record short."""
-    for number in _SIGNALS:
+    """A second signal must not cut the record short."""
+    for number in ENDING_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
 @contextlib.contextmanager
 def _tied_to_launcher(swarm_file: Path) -> Iterator[None]:
-    """If the launcher dies, end the flight and remove the folder that it made for its sockets."""
+    """If the launcher dies, end the flight and remove the folder that the launcher made for it."""
     # In a group of its own, a node misses the terminal's Ctrl-C, and is woken by the kernel if orphaned while stopped.
     os.setpgid(0, 0)
-
-    def orphaned(timeout_s: float | None) -> bool:
-        return bool(select.select([0], [], [], timeout_s)[0])
-
-    def watch() -> None:
-        orphaned(None)
-        while True:  # a signal that comes just before a blocking call is not seen until the next
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-            time.sleep(0.1)
-
     try:
-        threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=_end_flight_with_launcher, daemon=True).start()
         yield
     finally:
-        if orphaned(0) and swarm_file.parent.name.startswith(SCRATCH_PREFIX):
+        if _launcher_has_died(timeout_s=0) and swarm_file.parent.name.startswith(SCRATCH_PREFIX):
             with contextlib.suppress(OSError):  # only the first node to get here speaks
                 swarm_file.unlink()
+                # A launched node's output is the terminal of `covey hil`. Its log goes with the folder.
                 print("covey hil: The flight has ended, because the bridge has died.", flush=True)
             shutil.rmtree(swarm_file.parent, ignore_errors=True)
+
+
+def _launcher_has_died(timeout_s: float | None) -> bool:
+    """The launcher never writes to a node's standard input, which therefore becomes readable only at its end."""
+    readable, _, _ = select.select([STANDARD_INPUT], [], [], timeout_s)
+    return bool(readable)
+
+
+def _end_flight_with_launcher() -> None:
+    _launcher_has_died(timeout_s=None)
+    while True:  # a signal that comes just before a blocking call is not seen until the next
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(0.1)

@@ -1,1 +1,1 @@
-"""How a node talks to its peers: the transport, the radio model, the table of peers and the exchange."""
+"""How a node talks to its peers. `node_radio.py` draws the parts and puts them together."""

@@ -1,71 +1,127 @@
-"""Who is inside R_com, from the positions that peers have reported, and whom to ask again."""
+"""The table of peers: where each was last heard to be, who is inside R_com, and whom to ask again."""
 
 import math
+from typing import NamedTuple
 
-from ..node.vehicle import MAX_COORDINATE
+from ..node.vehicle import MAX_COORDINATE, Sensing, Sighting
 from ..policy.world_spec import WorldSpec
 from .model import MAX_AGE_TICKS
 from .wire import Position
 
-ROUNDING = 1.5
+ROUNDING_CELLS = 1.5
 """Positions are whole cells, so a move can look longer than it was by a cell's diagonal."""
-PATIENCE_TICKS = 8
+MAX_UNANSWERED = 8
 """A peer that leaves this many requests in a row unanswered is asked only now and then."""
+FAR_AWAY = (-MAX_COORDINATE, -MAX_COORDINATE)
+"""A position that is nobody's neighbour, and in nobody's observation."""
 
 
-class Peers:
-    """A peer is asked once it could have flown to within a tick of R_com. So far ones are asked rarely, none late."""
+class _Location(NamedTuple):
+    tick: int
+    position: Position
 
-    def __init__(self, world: WorldSpec, others: list[int], retry_ticks: int) -> None:
-        self._world, self._others, self._retry_ticks = world, others, retry_ticks
-        self._seen: dict[int, tuple[int, Position]] = {}
-        self._unanswered = dict.fromkeys(others, 0)
-        self._own: tuple[int, Position] = (0, (0.0, 0.0))
+
+class PeerTable:
+    """What a node knows of the others. Positions are in the world's units, and sightings in metres."""
+
+    def __init__(self, world: WorldSpec, peers: list[int], retry_ticks: int) -> None:
+        """A peer that has stopped answering is asked once in `retry_ticks`."""
+        self.tick = -1
+        """The tick that this node has begun."""
+        self.own_position: Position = (0.0, 0.0)
         self.awaited: set[int] = set()
-        """Those who may be inside R_com, and whose position at this tick has not come yet."""
+        """The peers that may be inside R_com, and whose position at this tick has not come yet."""
+        self.sightings: dict[int, Sighting] = {}
+        """Each member's last fix, by agent, on the monotonic clock. Another thread may copy it."""
+        self.foreign_sightings: dict[int, Sighting] = {}
+        """The same for nodes of another swarm, rate or map, by boot id. They are only there to be avoided."""
+        self._world = world
+        self._peers = peers
+        self._retry_ticks = retry_ticks
+        self._locations: dict[int, _Location] = {}
+        self._unanswered = dict.fromkeys(peers, 0)
+        self._given_neighbours: list[int] | None = None
+        self._episode = -1
+        self._episode_first_tick = 0
+        self._boots: dict[int, int] = {}
+        self._reported_boots: set[int] = set()
 
-    def forget(self) -> None:
-        """Everyone may be anywhere."""
-        self._seen.clear()
+    def begin_tick(self, tick: int, sensing: Sensing) -> None:
+        self.tick = tick
+        self.own_position = sensing.position
+        self._given_neighbours = sensing.neighbours
+        if sensing.episode != self._episode:  # everyone may have been put somewhere new
+            self._episode = sensing.episode
+            self._episode_first_tick = tick
+            self._locations.clear()
 
-    def heard(self, peer: int, tick: int, position: Position) -> None:
+    def update_position(self, peer: int, tick: int, position: Position) -> None:
         self._unanswered[peer] = 0
-        if peer not in self._seen or tick >= self._seen[peer][0]:
-            self._seen[peer] = tick, position
-        if tick >= self._own[0]:
+        known = self._locations.get(peer)
+        if tick >= (known.tick if known else self._episode_first_tick):
+            self._locations[peer] = _Location(tick, position)
+        if tick >= self.tick:
             self.awaited.discard(peer)
 
-    def begin(self, tick: int, position: Position) -> list[int]:
-        """Begin a tick at this position. Returns whom to ask."""
-        self._own = tick, position
-        world, asked = self._world, []
+    def update_boot(self, peer: int, boot: int) -> None:
+        self._boots[peer] = boot
+
+    def choose_peers_to_ask(self) -> list[int]:
+        """Choose whom to ask for a beacon at this tick, and whose answer to wait for.
+
+        A peer is asked once it could have flown to within a tick of R_com. So far peers are asked rarely, and no
+        neighbour is found late.
+        """
+        world = self._world
+        asked = []
         self.awaited = set()
-        for peer in self._others:
-            then, there = self._seen.get(peer, (-math.inf, position))
-            nearest = world.distance(position, there) - (tick - then) * world.top_speed - ROUNDING
-            if then >= tick or nearest > world.r_com + world.top_speed:
+        for peer in self._peers:
+            known = self._locations.get(peer)
+            if known and known.tick >= self.tick:
+                continue
+            least_distance = self._least_distance(known) if known else -math.inf
+            if least_distance > world.r_com + world.top_speed:
                 continue
             unanswered = self._unanswered[peer]
             self._unanswered[peer] += 1
-            if unanswered < PATIENCE_TICKS or (tick + peer) % self._retry_ticks == 0:
+            # A member that is silent may be the foreign node, which needs a beacon at every tick to avoid this UAV.
+            if unanswered < MAX_UNANSWERED or self.foreign_sightings or (self.tick + peer) % self._retry_ticks == 0:
                 asked.append(peer)
-            if nearest <= world.r_com and unanswered <= MAX_AGE_TICKS:
+            if least_distance <= world.r_com and unanswered <= MAX_AGE_TICKS:
                 self.awaited.add(peer)
         return asked
 
-    def position(self, peer: int) -> Position:
-        """The last that it gave."""
-        return self._seen.get(peer, (0, (-MAX_COORDINATE, -MAX_COORDINATE)))[1]
-
-    def answering(self) -> list[int]:
-        """Those, near or far, that have been heard and have not stopped answering."""
-        return sorted(peer for peer in self._seen if self._unanswered[peer] < PATIENCE_TICKS)
+    def _least_distance(self, known: _Location) -> float:
+        """How near a peer would be by now, had it flown straight here at top speed."""
+        flown = (self.tick - known.tick) * self._world.top_speed
+        return self._world.distance(self.own_position, known.position) - flown - ROUNDING_CELLS
 
     def neighbours(self) -> list[int]:
-        """Those inside R_com, by positions that are young enough."""
-        tick, position = self._own
+        """The peers that the vehicle has named, or else those inside R_com by positions that are young enough."""
+        if self._given_neighbours is not None:
+            return self._given_neighbours
+        world = self._world
         return [
             peer
-            for peer, (then, there) in self._seen.items()
-            if tick - then <= MAX_AGE_TICKS and self._world.distance(position, there) <= self._world.r_com
+            for peer, (tick, position) in self._locations.items()
+            if self.tick - tick <= MAX_AGE_TICKS and world.distance(self.own_position, position) <= world.r_com
         ]
+
+    def position(self, peer: int) -> Position:
+        """The last position that a peer gave."""
+        known = self._locations.get(peer)
+        return known.position if known else FAR_AWAY
+
+    def answering(self) -> list[int]:
+        """The peers, near or far, that have been heard and have not stopped answering."""
+        return sorted(peer for peer in self._locations if self._unanswered[peer] < MAX_UNANSWERED)
+
+    def is_members_boot(self, boot: int) -> bool:
+        return boot in self._boots.values()
+
+    def take_new_boots(self) -> list[int]:
+        """The members' boot ids that beacons have brought since the last call."""
+        boots = set(self._boots.values())
+        new_boots = boots - self._reported_boots
+        self._reported_boots = boots
+        return sorted(new_boots)

@@ -12,15 +12,15 @@ from shell import alive, covey_json, nodes_of, start, wait_for
 from tapped_swarm import TappedSwarm
 from toy_worlds import Mixed, Placed, Tethered
 
-from covey.onboard.policy.bench import load_for_flight
+from covey.onboard.policy.fastest import load_for_flight
 from covey.onboard.policy.world_spec import HOLD
 from covey.onboard.radio import wire
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.schema import node_folder
 from covey.sim_bridge import bridge
-from covey.sim_bridge.evaluate import evaluate
-from covey.sim_bridge.flight import conduct, fly
+from covey.sim_bridge.bridge_flight import fly_on_bridge, play_world
+from covey.sim_bridge.scoring import play_episodes
 
 DRIFTERS = [(0.5, 0.5), (0.55, 0.5), (0.5, 0.56), (0.58, 0.57), (0.44, 0.45)]
 
@@ -28,7 +28,7 @@ DRIFTERS = [(0.5, 0.5), (0.55, 0.5), (0.5, 0.56), (0.58, 0.57), (0.44, 0.45)]
 def neighbour_counts(policies, new_world, episodes, radio, out):
     """Fly, check every node against the torch network and against `eval`, and return [agents, ticks]."""
     network, policy = policies
-    flight, agents = fly(policy, new_world(), episodes, radio, out=out), new_world().spec.agents
+    flight, agents = fly_on_bridge(policy, new_world(), episodes, radio, out=out), new_world().spec.agents
     records = [[step.record for step in read_node(node_folder(out, agent))] for agent in range(agents)]
     for episode in range(episodes):
         scores, actions = torch_episode(network, policy.manifest, new_world(), episode, radio)
@@ -38,7 +38,7 @@ def neighbour_counts(policies, new_world, episodes, radio, out):
             ours = [np.frombuffer(record.scores, "<f4") for record in flown]
             np.testing.assert_allclose(ours, [step[agent] for step in scores], atol=1e-4)
     np.testing.assert_allclose(
-        flight.scores["reward"], evaluate(policy, new_world, episodes, radio)["reward"], rtol=1e-9
+        flight.scores["reward"], play_episodes(policy, new_world, episodes, radio)["reward"], rtol=1e-9
     )
     return np.array([[len(record.heard[0]) for record in its] for its in records])
 
@@ -81,9 +81,9 @@ def test_messages_go_only_to_neighbours_and_never_through_the_bridge(random_poli
     with TappedSwarm(random_policy[1], 5) as rig:
         for agent in range(5):
             rig.start(agent)
-        conduct(rig.bridge, rig.swarm, world, 1)
+        play_world(rig.bridge, rig.swarm, world, 1)
         truth = [record for _, record in read_world(rig.folder / "world")]
-    assert all(isinstance(packet, wire.Letter) for _, packet in rig.carried)
+    assert all(isinstance(packet, wire.MessagePacket) for _, packet in rig.carried)
     sent = sorted((p.message.tick, p.message.exchange, p.message.sender, receiver) for receiver, p in rig.carried)
     in_range = [
         (record.tick, exchange, a, b)
@@ -104,7 +104,7 @@ def test_a_non_finite_observation_holds_that_uav_and_enters_no_state_or_message(
             return seen
 
     world = Glitching(DRIFTERS[:2], 15)
-    assert fly(random_policy[1], world, 1, Radio(), out=tmp_path).holds == 5
+    assert fly_on_bridge(random_policy[1], world, 1, Radio(), out=tmp_path).holds == 5
     assert [step for step, told in enumerate(world.told) if HOLD in told] == [5, 6, 7, 8, 9]
     ages = [[s.record.tick - m.tick for m in s.record.heard[0]] for s in read_node(node_folder(tmp_path, 0))]
     assert ages[4:11] == [[0], [1], [2], [], [], [], [0]]
@@ -116,7 +116,7 @@ def test_a_uav_with_no_position_for_long_holds_without_blocking_its_neighbours(r
         def positions(self):
             return super().positions() * [[1], [np.nan]]
 
-    assert fly(random_policy[1], Adrift(DRIFTERS[:2], 600), 1, Radio()).holds == 600
+    assert fly_on_bridge(random_policy[1], Adrift(DRIFTERS[:2], 600), 1, Radio()).holds == 600
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_ctrl_c_ends_the_flight_and_leaves_a_whole_record(long_flight, tmp_path)
     assert covey_json("replay", tmp_path)["agents"] == 4
 
 
-@pytest.mark.parametrize(("how", "words"), [(signal.SIGKILL, "It was killed"), (signal.SIGSTOP, "It is frozen")])
+@pytest.mark.parametrize(("how", "words"), [(signal.SIGKILL, "node was killed"), (signal.SIGSTOP, "node is frozen")])
 def test_a_dead_or_frozen_node_ends_the_flight_and_is_named(long_flight, how, words):
     hil, nodes = long_flight
     nodes[2].send_signal(how)

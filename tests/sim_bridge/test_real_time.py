@@ -19,8 +19,8 @@ from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.replay import replay
 from covey.onboard.record.schema import node_folder
+from covey.sim_bridge.bridge_flight import fly_on_bridge, play_world
 from covey.sim_bridge.episodes import PAUSE_TICKS
-from covey.sim_bridge.flight import conduct, fly
 
 pytestmark = pytest.mark.real_time
 RATE_HZ = 10
@@ -53,16 +53,16 @@ def test_nodes_find_their_neighbours_by_beacons_and_ignore_the_wall_clock(random
     with TappedSwarm(random_policy[1], 5, RATE_HZ) as rig:
         for agent in range(5):
             rig.start(agent, {"PYTHONPATH": str(tmp_path)})
-        flight = conduct(rig.bridge, rig.swarm, Placed(places, 30), 2)
+        flight = play_world(rig.bridge, rig.swarm, Placed(places, 30), 2)
         rig.land()
         records = [{step.record.tick: step.record for step in rig.records(agent)} for agent in range(5)]
         assert replay(rig.folder, random_policy[1]).first is None
     assert flight.lost == [] and flight.holds < 15
 
-    letters = {
+    exchanged = {
         (p.message.tick, p.message.sender, receiver)
         for receiver, p in rig.carried
-        if isinstance(p, wire.Letter) and p.message.tick >= PAUSE_TICKS
+        if isinstance(p, wire.MessagePacket) and p.message.tick >= PAUSE_TICKS
     }
     in_range = {
         (tick, a, b)
@@ -71,7 +71,7 @@ def test_nodes_find_their_neighbours_by_beacons_and_ignore_the_wall_clock(random
         if records[a][tick].position and records[b][tick].position and tick >= PAUSE_TICKS
         if math.dist(records[a][tick].position, records[b][tick].position) <= 18
     }
-    assert len(in_range) > 50 and len(letters ^ in_range) <= 0.05 * len(in_range)
+    assert len(in_range) > 50 and len(exchanged ^ in_range) <= 0.05 * len(in_range)
     assert flight.health.messages_fresh > 0.9 * flight.health.messages_used
     far_beacons = sum(receiver == 4 for receiver, _ in rig.carried)
     assert 0 < far_beacons < 0.2 * 4 * 66
@@ -87,7 +87,7 @@ def test_killed_and_frozen_nodes_are_held_and_reported_and_the_rest_fly_on(shipp
             nodes[1].kill()
             nodes[3].send_signal(signal.SIGSTOP)
 
-    flight = fly(shipped, world, 2, Radio(), RATE_HZ, tmp_path, sabotage)
+    flight = fly_on_bridge(shipped, world, 2, Radio(), RATE_HZ, tmp_path, sabotage)
     assert (flight.lost, flight.ticks) == ([1, 3], 40)
     assert len(nodes) == 4 and not any(map(alive, nodes.values()))
     held = np.array(world.told) == HOLD
@@ -156,14 +156,14 @@ def test_a_node_holds_while_no_observation_comes(shipped, world):
     with TappedSwarm(shipped, 4, RATE_HZ) as rig:
         rig.start(0)
         fly_until(rig, world, lambda actions: actions[0] != HOLD, then=2)
-        said = [rig.bridge._await_any({0}, 600, "")[1] for _ in range(7)]
+        said = [rig.bridge._wait_for_any({0}, 600, "")[1] for _ in range(7)]
     assert [command.action for command in said[4:]] == [HOLD] * 3
 
 
 def test_the_swarm_recovers_when_the_bridge_falls_out_of_step(shipped):
     world, steps = huddle(3, 30), itertools.count()
     stall = lambda what: time.sleep(1.8 / RATE_HZ * (what == "tick" and next(steps) == 5))  # noqa: E731
-    fly(shipped, world, 1, Radio(loss=0.6), RATE_HZ, advance=stall)
+    fly_on_bridge(shipped, world, 1, Radio(loss=0.6), RATE_HZ, on_event=stall)
     assert (np.array(world.told[10:]) == HOLD).mean() < 0.2
 
 

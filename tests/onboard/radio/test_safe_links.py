@@ -13,11 +13,11 @@ from toy_worlds import huddle
 
 from covey.onboard import CoveyError
 from covey.onboard.node.swarm_file import Member, Swarm
-from covey.onboard.node.vehicle import Health
-from covey.onboard.radio.mesh import Mesh
-from covey.onboard.radio.sockets import Sockets, is_local, make_key
+from covey.onboard.radio.keys import make_key
+from covey.onboard.radio.sockets import Sockets, is_local
+from covey.onboard.radio.zmq_transport import ZmqTransport
 from covey.sim_bridge.bridge import Bridge
-from covey.sim_bridge.flight import conduct
+from covey.sim_bridge.bridge_flight import play_world
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_a_keyed_swarm_flies_over_tcp(swarm, shipped, tmp_path):
     nodes = [subprocess.Popen([*node, "--agent", str(n), "--key", tmp_path / f"{n}.key"]) for n in range(2)]
     try:
         with opened(swarm, swarm.bridge, tmp_path / "bridge.key") as sockets:
-            flight = conduct(Bridge(sockets, swarm, shipped.id), swarm, huddle(2, 10), 1)
+            flight = play_world(Bridge(sockets, swarm, shipped.id), swarm, huddle(2, 10), 1)
         assert flight.health.messages_used == 40 and [each.wait(60) for each in nodes] == [0, 0]
     finally:
         for each in nodes:
@@ -79,13 +79,13 @@ def test_an_unlisted_key_or_none_cannot_send(swarm, tmp_path, listens, connects)
 def test_an_unlisted_key_cannot_listen_at_a_members_address(swarm, tmp_path):
     with opened(swarm, swarm.members[0], tmp_path / "0.key") as node:
         with outsider(swarm, tmp_path) as stranger:
-            ear, push = stranger.listen(zmq.PULL), node.connect(zmq.PUSH, swarm.members[1])
+            listener, push = stranger.listen(zmq.PULL), node.connect(zmq.PUSH, swarm.members[1])
             push.send(b"secret")
-            assert not ear.poll(1000)
+            assert not listener.poll(1000)
         with opened(swarm, swarm.members[1], tmp_path / "1.key") as member:  # and the link is not spoilt
-            ear = member.listen(zmq.PULL)
+            listener = member.listen(zmq.PULL)
             push.send(b"secret")
-            assert ear.poll(60_000) and ear.recv() == b"secret"
+            assert listener.poll(60_000) and listener.recv() == b"secret"
 
 
 @pytest.mark.parametrize(
@@ -105,18 +105,18 @@ def test_keygen_keeps_the_secret_private_and_never_replaces_it(tmp_path):
     assert zmq.curve_public((tmp_path / "a.key").read_bytes().strip()).decode() == public
 
 
-def test_a_link_that_was_refused_works_once_the_peer_has_the_right_list(swarm, shipped, tmp_path):
+def test_a_link_that_was_refused_works_once_the_peer_has_the_right_list(swarm, tmp_path):
     swarm = msgspec.structs.replace(swarm, rate_hz=10)
     first, second = swarm.members
     outdated = msgspec.structs.replace(swarm, members=(Member(first.address, make_key(tmp_path / "old.key")), second))
     with opened(swarm, first, tmp_path / "0.key") as sockets:
         with opened(outdated, second, tmp_path / "1.key") as peer:
             peer.listen(zmq.PULL)
-            mesh = Mesh(sockets, swarm, shipped, 0, 1, health := Health())
-            wait_for(lambda: mesh._send(1, b"refused") or health.dropped)
+            transport = ZmqTransport(sockets, swarm, 0)
+            wait_for(lambda: not transport.send(1, b"refused"))
         with opened(swarm, second, tmp_path / "1.key") as peer:
-            ear = peer.listen(zmq.PULL)
-            assert wait_for(lambda: mesh._send(1, b"welcome") or ear.poll(0), 30)
+            listener = peer.listen(zmq.PULL)
+            assert wait_for(lambda: transport.send(1, b"welcome") and listener.poll(50), 30)
 
 
 def test_a_mistyped_key_or_address_and_a_taken_address_are_named(swarm, tmp_path):

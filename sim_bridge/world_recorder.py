@@ -1,0 +1,38 @@
+"""The world's part of a flight record."""
+
+from pathlib import Path
+
+from ..onboard.node.swarm_file import Swarm
+from ..onboard.policy.world_spec import Action
+from ..onboard.record.recorder import Recorder
+from ..onboard.record.schema import WORLD_FOLDER, WorldHeader, WorldRecord
+from ..worlds.contract import World
+
+
+class WorldRecorder:
+    """Records the truth about each step, if the swarm keeps a record."""
+
+    def __init__(self, swarm: Swarm, world: World) -> None:
+        self._world = world
+        self._recorder = None
+        if swarm.record:
+            header = WorldHeader(world.spec, swarm.radio, swarm.rate_hz)
+            self._recorder = Recorder(Path(swarm.record) / WORLD_FOLDER, header, swarm.record_mb << 20)
+
+    @property
+    def unrecorded(self) -> int:
+        return self._recorder.unrecorded if self._recorder else 0
+
+    def before_step(self) -> None:
+        if self._recorder:
+            self._positions = self._world.positions()[0].tolist()
+            self._scene = {kind: things.astype("<i2").tobytes() for kind, things in self._world.scene().items()}
+
+    def after_step(self, tick: int, episode: int, actions: list[Action], rewards: list[float]) -> None:
+        if self._recorder:
+            scores = {name: float(values[0]) for name, values in self._world.scores().items()}
+            self._recorder.add(WorldRecord(tick, episode, self._positions, actions, rewards, scores, self._scene))
+
+    def close(self) -> None:
+        if self._recorder:
+            self._recorder.close()
