@@ -1,5 +1,6 @@
-"""Stand-in autopilots in stand-in airframes, kept in step with the wall clock by a thread."""
+"""Simulated autopilots in simulated airframes, kept in step with the wall clock by a thread."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -16,15 +17,24 @@ class Airfield:
     """Hold `lock` to read or change anything."""
 
     def __init__(self, autopilots: Sequence[SimulatedAutopilot], frames: Airframes, scale: float) -> None:
-        self.autopilots, self.frames, self._scale = autopilots, frames, scale
-        self.lock, self._closing = threading.Lock(), threading.Event()
+        """`scale` is the number of simulated seconds in a real one."""
+        self.autopilots = autopilots
+        self.frames = frames
+        self._scale = scale
+        noise_m = max(frames.conditions.noise_m, 0.01)  # an accuracy of 0 would mean that it is not known
+        for autopilot in autopilots:
+            autopilot.accuracy_m = math.sqrt(2) * noise_m
+            autopilot.vertical_accuracy_m = noise_m
+        self.lock = threading.Lock()
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
         """A late thread catches up on the motion, so that simulated time never falls behind the nodes'."""
         now_s = time.monotonic() * self._scale
-        while not self._closing.wait(max(0, (now_s + STEPS_BETWEEN_TALKS * STEP_S) / self._scale - time.monotonic())):
+        talk_interval_s = STEPS_BETWEEN_TALKS * STEP_S
+        while not self._closing.wait(max(0, (now_s + talk_interval_s) / self._scale - time.monotonic())):
             with self.lock:
                 frames = self.frames
                 for _ in range(int((time.monotonic() * self._scale - now_s) / STEP_S)):

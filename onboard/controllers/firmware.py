@@ -2,65 +2,100 @@
 
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pymavlink.dialects.v20 import ardupilotmega as mavlink  # `common`, and ArduPilot's EKF_STATUS_REPORT
 
-from ..safety.envelope import TIMEOUT_S
+from .contract import Mode
+from .parameters import Requirement, arducopter_requirements, px4_requirements
 
-VELOCITY_MASK = 1479
-"""Velocity and yaw rate. With velocity alone, ArduCopter would turn its nose along every move."""
-
-
-class Requirement(NamedTuple):
-    wanted: str
-    met: Callable[[float], bool]
+MULTICOPTERS = {2, 3, 13, 14, 15, 29, 35, 43}
+"""MAV_TYPE: quad, coaxial, hexa, octo, tri, dodeca, deca, and generic."""
 
 
-class Firmware(NamedTuple):
+@dataclass(frozen=True)
+class Firmware:
     name: str
-    modes: dict[str, int]
-    """HEARTBEAT's custom_mode, by name. The first four are for setpoints, holding, landing and going home."""
-    failsafe: dict[str, Requirement]
-    """The parameters that stop the vehicle when setpoints cease."""
-    estimator: int
-    """The message with the estimator's flags."""
+    mode_names: dict[int, str]
+    """By HEARTBEAT's custom_mode."""
+    meanings: dict[str, Mode]
+    """By name. Every other mode is `Mode.OTHER`."""
+    start_modes: tuple[str, ...]
+    """The modes in which a UAV hovers, and from which a node may take it."""
+    requirements: Callable[[float], list[Requirement]]
+    """What its parameters must be, for a given acceleration limit."""
+    estimator_message: int
+    """The id of the message with the estimator's flags."""
+    lag_s: float
 
-    def mode(self, purpose: str) -> int:
-        return list(self.modes.values())[("start", "hold", "land", "return").index(purpose)]
+    def mode_name(self, custom_mode: int) -> str:
+        if custom_mode in self.mode_names:
+            return self.mode_names[custom_mode]
+        main, sub = self.split_mode(custom_mode)
+        return f"an unknown mode ({main}.{sub})" if sub else f"an unknown mode ({main})"
 
-    def mode_name(self, mode: int) -> str:
-        return next((name for name, number in self.modes.items() if number == mode), f"mode {mode}")
+    def custom_mode(self, mode: Mode) -> int:
+        return next(number for number, name in self.mode_names.items() if self.meanings.get(name) is mode)
 
-    def mode_parameters(self, mode: int) -> tuple[int, int]:
-        """MAV_CMD_DO_SET_MODE's second and third. PX4 takes its main mode and sub mode apart."""
-        return (mode >> 16 & 0xFF, mode >> 24) if self.name == "PX4" else (mode, 0)
+    def split_mode(self, custom_mode: int) -> tuple[int, int]:
+        """MAV_CMD_DO_SET_MODE's second and third parameters. PX4 takes its main mode and sub mode apart."""
+        if self is PX4:
+            return custom_mode >> 16 & 0xFF, custom_mode >> 24
+        return custom_mode, 0
 
-    def parameter(self, message: Any) -> float:
+    def parameter_value(self, message: Any) -> float:
         """PX4 sends an integer's bytes in the float; ArduPilot converts it."""
-        if self.name == "PX4" and message.param_type == mavlink.MAV_PARAM_TYPE_INT32:
+        if self is PX4 and message.param_type == mavlink.MAV_PARAM_TYPE_INT32:
             return float(struct.unpack("<i", struct.pack("<f", message.param_value))[0])
         return float(message.param_value)
 
 
-def _px4(main: int, sub: int = 0) -> int:
-    return main << 16 | sub << 24
-
-
-_TIMEOUT = Requirement(f"{TIMEOUT_S:g}", lambda seconds: abs(seconds - TIMEOUT_S) < 0.01)
+_PX4_MODES = {
+    (1, 0): "MANUAL",
+    (2, 0): "ALTITUDE",
+    (3, 0): "POSITION",
+    (3, 1): "ORBIT",
+    (3, 2): "POSITION SLOW",
+    (4, 1): "READY",
+    (4, 2): "TAKEOFF",
+    (4, 3): "HOLD",
+    (4, 4): "MISSION",
+    (4, 5): "RETURN",
+    (4, 6): "LAND",  # PX4 shows its Descend failsafe as this too
+    (4, 8): "FOLLOW ME",
+    (4, 9): "PRECISION LAND",
+    (4, 10): "VTOL TAKEOFF",
+    (5, 0): "ACRO",
+    (6, 0): "OFFBOARD",
+    (7, 0): "STABILIZED",
+    (10, 0): "TERMINATION",
+    (11, 0): "ALTITUDE CRUISE",
+}
 PX4 = Firmware(
-    "PX4",
-    {"OFFBOARD": _px4(6), "HOLD": _px4(4, 3), "LAND": _px4(4, 6), "RETURN": _px4(4, 5), "POSITION": _px4(3)},
-    # Return and Land would cross other UAVs' layers, and the default, Position, needs someone at the sticks.
-    {"COM_OF_LOSS_T": _TIMEOUT, "COM_OBL_RC_ACT": Requirement("5 (Hold)", lambda action: action == 5)},
-    mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS,
+    name="PX4",
+    mode_names={main << 16 | sub << 24: name for (main, sub), name in _PX4_MODES.items()},
+    meanings={"OFFBOARD": Mode.OFFBOARD, "HOLD": Mode.HOLD, "LAND": Mode.LAND},
+    start_modes=("HOLD", "POSITION"),  # in OFFBOARD, another program is sending setpoints
+    requirements=px4_requirements,
+    estimator_message=mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS,
+    lag_s=0.0,
 )
+
+_COPTER_MODES = mavlink.enums["COPTER_MODE"]
 ARDUCOPTER = Firmware(
-    "ArduCopter",
-    {"GUIDED": 4, "BRAKE": 17, "LAND": 9, "RTL": 6, "LOITER": 5},  # LOITER would follow the throttle stick down
-    {"GUID_TIMEOUT": _TIMEOUT},
-    mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT,
+    name="ArduCopter",
+    mode_names={
+        number: entry.name.removeprefix("COPTER_MODE_")
+        for number, entry in _COPTER_MODES.items()
+        if not entry.name.endswith("ENUM_END")
+    },
+    # BRAKE is the hold, because LOITER would follow the throttle stick down.
+    meanings={"GUIDED": Mode.OFFBOARD, "BRAKE": Mode.HOLD, "LAND": Mode.LAND},
+    start_modes=("LOITER", "POSHOLD", "BRAKE", "GUIDED"),
+    requirements=arducopter_requirements,
+    estimator_message=mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT,
+    lag_s=1.0,  # it smooths each setpoint with limits on acceleration and jerk
 )
+
 FIRMWARES = {mavlink.MAV_AUTOPILOT_PX4: PX4, mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: ARDUCOPTER}
-MULTICOPTERS = {2, 3, 13, 14, 15, 29, 35, 43}
-"""MAV_TYPE: quad, coaxial, hexa, octo, tri, dodeca, deca, and generic."""

@@ -1,118 +1,125 @@
-"""An autopilot as a node's vehicle. A thread streams its setpoints, so that they go on whatever the tick does."""
+"""A node's vehicle when it flies for real: a task and a flight controller, with the safety code between them.
 
+The tick only says which velocity it wants. A thread sends the setpoints, so that they go on whatever the tick does.
+"""
+
+import logging
 import os
 import threading
 import time
-import traceback
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-import numpy as np
 from msgspec.structs import replace
 
-from ..controllers.link import Link
+from ..controllers.contract import SETPOINT_PERIOD_S, FlightController, Motion, Telemetry
+from ..controllers.mavlink import MavlinkController
 from ..errors import CoveyError
 from ..policy.world_spec import WorldSpec
 from ..safety.airspace import Airspace
 from ..safety.control import Control
-from ..safety.envelope import SETPOINT_PERIOD_S, Motion
-from ..tasks.ground_users import Sensor
-from ..tasks.uav_mbs import TOP_SPEED_CELLS, ObservationBuilder, accelerate
+from ..safety.envelope import Intervention
+from ..safety.orders import Order, OrderResult
+from ..safety.separation import OtherUav, locate_others
+from ..safety.states import IN_CONTROL, State
+from ..tasks.contract import Position, Task
+from ..tasks.uav_mbs_task import UavMbsTask
 from .swarm_file import Swarm, sensor_socket
-from .vehicle import Answer, Fix, Health, Sensing, Sighting, Vehicle
+from .vehicle import NOWHERE, Fix, Health, Sensing, Sighting, Vehicle
 
-if TYPE_CHECKING:
-    from ..radio.mesh import Mesh
+log = logging.getLogger(__name__)
 
-NOWHERE = (-1e6, -1e6)
-"""The position of a UAV that has no fix. It still answers its peers, and is nobody's neighbour."""
 RADIO_WINDOW_S = 0.5
-"""A tick's deadlines are shares of this, if the tick is longer: the UAV flies on while it waits."""
+"""If a tick is longer than this, its deadlines are shares of this: the UAV flies on while its node waits."""
 SEEN_TICKS = 3
-"""Another UAV stays in the observation for so long after its last beacon."""
+"""Another UAV stays in the observation for this long after its last beacon."""
 
 
-class Autopilot(Vehicle):
+class KnownPeers(Protocol):
+    """What the radio has heard of other UAVs. Times are on the monotonic clock."""
+
+    @property
+    def sightings(self) -> Mapping[int, Sighting]: ...
+
+    @property
+    def foreign_sightings(self) -> Mapping[int, Sighting]:
+        """Those of nodes of another swarm, rate or map. They are only avoided."""
+
+    def position(self, agent: int, /) -> Position: ...
+
+
+def open_autopilot_vehicle(
+    swarm: Swarm, agent: int, world: WorldSpec, peers: KnownPeers, control_socket: Path | None
+) -> "AutopilotVehicle":
+    """This is where a node's flight controller and task are chosen."""
+    member = swarm.members[agent]
+    assert member.autopilot and swarm.map and swarm.rate_hz
+    if not swarm.map.simulated:  # `covey hil` makes its map from the world that it plays
+        swarm.map.check_policy(world)
+    if control_socket is None:
+        raise CoveyError("A node with an autopilot takes its orders on a socket. Name one with --control.")
+    task = UavMbsTask(swarm.map, agent, world.settings["r_obs"], sensor_socket(control_socket))
+    controller = MavlinkController(member.autopilot, swarm.map, member.system_id)
+    return AutopilotVehicle(controller, task, swarm.map, agent, peers, swarm.rate_hz)
+
+
+class AutopilotVehicle(Vehicle):
     def __init__(
-        self, address: str, space: Airspace, agent: int, r_obs: int, mesh: "Mesh", rate_hz: float, sensor: Path
+        self, controller: FlightController, task: Task, space: Airspace, agent: int, peers: KnownPeers, rate_hz: float
     ) -> None:
-        self._space, self._mesh, self._eye = space, mesh, ObservationBuilder(agent, space.size, r_obs)
-        self._scale = rate_hz * space.tick_s  # 1, except in a simulation
-        self.window_s = min(space.tick_s, RADIO_WINDOW_S) / self._scale
-        self._link = Link(address, space)
-        self._control = Control(self._link, space, agent, self._peers)
-        self._site, self._sensor = np.array(space.users), None if space.users else Sensor(sensor, space)
-        self._velocity = (0.0, 0.0)
-        self._last: Motion | None = None
-        space.frame.to_map(0, 0)  # its import would hold up the first setpoints
-        self._lock, self._closing = threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._stream, daemon=True)
+        self._task = task
+        self._space = space
+        self._peers = peers
+        self._time_scale = rate_hz * space.tick_s  # 1, except in a simulation
+        self.window_s = min(space.tick_s, RADIO_WINDOW_S) / self._time_scale
+        self._control = Control(controller, space, agent, self._locate_others)
+        self._sensed: Motion | None = None
+        """This tick's motion, if the policy is to fly on it."""
+        self._last_known: Motion | None = None
+        space.frame.to_map(0, 0)  # this imports a library, which would hold up the first setpoints
+
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._send_setpoints, daemon=True)
         self._thread.start()
 
-    def _now_s(self) -> float:
-        return time.monotonic() * self._scale
-
-    def _peers(self) -> dict[int, Sighting]:
-        return {
-            peer: Sighting(fix, then_s * self._scale) for peer, (fix, then_s) in self._mesh.sightings.copy().items()
-        }
-
-    def _airborne(self) -> list[int]:
-        since_s = self._now_s() - SEEN_TICKS * self._space.tick_s
-        return [peer for peer, (fix, then_s) in self._peers().items() if fix.airborne and then_s > since_s]
-
-    def _stream(self) -> None:
-        period_s, due_s = SETPOINT_PERIOD_S / self._scale, time.monotonic()
-        try:
-            while not self._closing.wait(max(0.0, due_s - time.monotonic())):
-                due_s = max(due_s + period_s, time.monotonic() + period_s / 2)
-                with self._lock:
-                    self._control.step(self._now_s())
-                    if self._sensor:
-                        self._sensor.poll(self._now_s())
-        except Exception:  # a node that ticked on without this thread would report a vehicle that it no longer hears
-            traceback.print_exc()
-            os._exit(1)
-
     def sense(self, timeout_s: float | None) -> Sensing | None:
-        """Each start is a new episode, so the pilot begins it afresh."""
         with self._lock:
-            own, control, link = self._link.motion(), self._control, self._link
-            episode, flying, airborne = control.starts, control.flying, link.armed is not False and not link.landed
-        space, last, self._last = self._space, self._last, own or self._last
-        if own is None:  # its failsafe or its pilot may take it anywhere from there, and its peers must know
-            age_s = last and (self._now_s() - last.time_s) / self._scale
-            lost = last and Fix(last.place.real, last.place.imag, last.height_m, airborne, False, age_s or 0)
-            return Sensing(episode, 0, NOWHERE, None, fix=lost)
-        fix = Fix(own.place.real, own.place.imag, own.height_m, airborne, flying)
-        place = (own.place + own.velocity * (self._now_s() - own.time_s)) / space.cell_m + (1 + 1j) * space.size / 2
-        velocity = own.velocity * space.tick_s / space.cell_m
-        self._velocity = velocity.real, velocity.imag
-        return Sensing(episode, 0, self._eye.cell(place.real, place.imag), None, fix=fix)
+            telemetry = self._control.telemetry
+            state = self._control.state
+            episode = self._control.starts  # each start is a new episode, which the pilot begins afresh
+
+        own = telemetry.motion
+        self._sensed = None
+        if own is None:
+            return Sensing(episode, 0, NOWHERE, None, fix=self._last_known_fix(telemetry))
+        self._last_known = own
+        now = own._replace(position=own.position + own.velocity * (self._now_s() - own.time_s))
+        if state is State.FLYING:
+            self._sensed = now
+        keeps_to_limits = state in IN_CONTROL and not telemetry.accuracy_fault
+        return Sensing(episode, 0, self._task.position(now), None, fix=self._fix(own, telemetry, keeps_to_limits))
 
     def observe(self, sensing: Sensing) -> Sensing:
-        now_s = self._now_s()
-        if not (sensing.fix and sensing.fix.enveloped):
+        if self._sensed is None:
             return sensing
         with self._lock:
-            if self._sensor and self._sensor.fault(now_s):
-                self._control.reasons.add("stale_sensor")
+            if self._task.fault(self._now_s()):
+                self._control.interventions.add(Intervention.STALE_SENSOR)
                 return sensing
-        users, stamp = self._sensor.users() if self._sensor else (self._site, 0)
-        others = [self._mesh.position(peer) for peer in self._airborne()]
-        observation = self._eye.observe([sensing.position, *others], self._velocity, users)
-        return replace(sensing, tick=stamp, observation=observation.tobytes())
+        others = [self._peers.position(agent) for agent in self._airborne_agents()]
+        observation = self._task.observe(self._sensed, others)
+        return replace(sensing, tick=observation.stamp, observation=observation.values.tobytes())
 
     def act(self, action: Any, time_left_s: float, health: Health) -> None:
-        """The thrust adds to the planned velocity. Added to the measured one, it would sum up wind and noise."""
-        top_mps = TOP_SPEED_CELLS * self._space.cell_m / self._space.tick_s
         with self._lock:
-            control = self._control
             if time_left_s < 0:
-                control.reasons.add("overrun")
-            planned = control.envelope.planned
-            wanted = complex(*accelerate(planned.real, planned.imag, action, top_mps)) if time_left_s >= 0 else 0j
-            control.want(wanted, self._now_s())
+                self._control.interventions.add(Intervention.OVERRUN)
+                wanted = 0j
+            else:
+                wanted = self._task.command(action, self._control.envelope.planned)
+            self._control.want(wanted, self._now_s())
 
     def hold(self, time_left_s: float, health: Health) -> None:
         with self._lock:
@@ -120,48 +127,88 @@ class Autopilot(Vehicle):
 
     def interventions(self) -> list[str]:
         with self._lock:
-            reasons, self._control.reasons = self._control.reasons, set()
-        return sorted(reasons)
+            reasons = sorted(intervention.value for intervention in self._control.interventions)
+            self._control.interventions.clear()
+        return reasons
 
     def report(self) -> dict[str, Any]:
         with self._lock:
-            link, control = self._link, self._control
-            sensor_fault = self._sensor and self._sensor.fault(self._now_s())
+            telemetry = self._control.telemetry
             autopilot = {
-                "firmware": link.firmware and link.firmware.name,
-                "mode": link.firmware and link.mode is not None and link.firmware.mode_name(link.mode),
-                "state": control.state,
-                "link": link.link_fault(),
-                "fix": link.fix_fault() or link.accuracy_fault(),
-                "failsafe": link.failsafe_fault(),
-                "sensor": sensor_fault,
-                "start": [] if control.flying else control.start_faults(),
-                "airborne_peers": self._airborne(),
+                "firmware": telemetry.firmware,
+                "mode": telemetry.mode_name,
+                "state": self._control.status,
+                "link": telemetry.link_fault,
+                "fix": telemetry.position_fault or telemetry.accuracy_fault,
+                "failsafe": telemetry.parameter_fault,
+                "sensor": self._task.fault(self._now_s()),
+                "start": self._control.start_faults(),
+                "airborne_peers": self._airborne_agents(),
             }
-            return {"armed": link.armed, "autopilot": autopilot}
+        return {"armed": telemetry.armed, "autopilot": autopilot}
 
-    def order(self, kind: str) -> Answer:
+    def order(self, order: Order, assumed_clear: Collection[int] = ()) -> OrderResult:
         with self._lock:
-            if kind == "start" and self._sensor and (fault := self._sensor.fault(self._now_s())):
-                return Answer(False, fault)
-            answer = self._control.give(kind, self._now_s())
-        return answer.result()
+            if order is Order.START and (fault := self._task.fault(self._now_s())):
+                return OrderResult(False, fault)
+            result = self._control.give(order, assumed_clear)
+        return result.result()
 
     def close(self) -> None:
-        """A node that ends in flight leaves its vehicle holding."""
         self._closing.set()
         self._thread.join()
-        if self._control.flying and self._link.firmware:
-            self._link.send_mode(self._link.firmware.mode("hold"))
-        self._link.close()
-        if self._sensor:
-            self._sensor.close()
+        self._control.close()
+        self._task.close()
 
+    def _send_setpoints(self) -> None:
+        period_s = SETPOINT_PERIOD_S / self._time_scale
+        due_s = time.monotonic()
+        try:
+            while not self._closing.wait(max(0.0, due_s - time.monotonic())):
+                due_s = max(due_s + period_s, time.monotonic() + period_s / 2)
+                with self._lock:
+                    self._control.step(self._now_s())
+                    self._task.poll(self._now_s())
+        except Exception:
+            # A node that ticked on without this thread would report a vehicle that it no longer hears.
+            log.exception("The node ends, because it can no longer send setpoints.")
+            os._exit(1)
 
-def open_autopilot_vehicle(swarm: Swarm, agent: int, world: WorldSpec, peers: Any, control: Path | None) -> Autopilot:
-    address = swarm.members[agent].autopilot
-    assert address and swarm.map and swarm.rate_hz
-    swarm.map.check_policy(world)
-    if control is None:
-        raise CoveyError("A node with an autopilot takes its orders on a socket. Name one with --control.")
-    return Autopilot(address, swarm.map, agent, world.settings["r_obs"], peers, swarm.rate_hz, sensor_socket(control))
+    def _now_s(self) -> float:
+        return time.monotonic() * self._time_scale
+
+    def _fix(self, motion: Motion, telemetry: Telemetry, node_in_control: bool, age_s: float = 0.0) -> Fix:
+        latitude, longitude = self._space.frame.to_earth(motion.position.real, motion.position.imag)
+        return Fix(
+            x_m=motion.position.real,
+            y_m=motion.position.imag,
+            height_m=motion.height_m,
+            airborne=telemetry.armed is not False and not telemetry.landed,
+            node_in_control=node_in_control,
+            age_s=age_s,
+            latitude=float(latitude),
+            longitude=float(longitude),
+            ground_m=motion.ground_m,
+            speed_mps=abs(motion.velocity),
+            error_m=telemetry.error_m,
+        )
+
+    def _last_known_fix(self, telemetry: Telemetry) -> Fix | None:
+        """A UAV with no position may sink and drift anywhere from where it last was, and its peers must know."""
+        if self._last_known is None:
+            return None
+        age_s = (self._now_s() - self._last_known.time_s) / self._time_scale
+        return self._fix(self._last_known, telemetry, node_in_control=False, age_s=age_s)
+
+    def _on_our_clock(self, sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
+        """The tick's thread writes to `sightings` meanwhile, so they are copied in one step first."""
+        return {key: Sighting(fix, time_s * self._time_scale) for key, (fix, time_s) in dict(sightings).items()}
+
+    def _locate_others(self, own_ground_m: float | None) -> list[OtherUav]:
+        foreign = self._on_our_clock(self._peers.foreign_sightings).values()
+        return locate_others(self._space, own_ground_m, self._on_our_clock(self._peers.sightings), foreign)
+
+    def _airborne_agents(self) -> list[int]:
+        since_s = self._now_s() - SEEN_TICKS * self._space.tick_s
+        sightings = self._on_our_clock(self._peers.sightings)
+        return [agent for agent, (fix, time_s) in sightings.items() if fix.airborne and time_s > since_s]

@@ -1,6 +1,7 @@
 """A node as an installed service: it feeds systemd's watchdog, and takes questions and orders on a local socket."""
 
 import contextlib
+import logging
 import os
 import socket
 import threading
@@ -12,18 +13,31 @@ from typing import Any
 import msgspec
 
 from ..files.writing import clear_for_socket
-from .vehicle import ORDERS, Vehicle
+from ..safety.orders import Order, OrderResult
+from .vehicle import Vehicle
+
+log = logging.getLogger(__name__)
 
 STALE_S = 3.0
 """A node whose tick is this much overdue says nothing of itself. It still takes orders."""
+MOST_REQUEST_BYTES = 8192
+"""Enough for an order with every agent's number."""
 
 
 class Service:
-    """Whoever connects to `control` sends an order or nothing, shuts its side, and gets one JSON object."""
+    """Whoever connects to the control socket sends an order or nothing, shuts its side, and gets one JSON object.
+
+    An order is one word. After `land` may come the numbers of silent agents that are known not to be beneath the UAV.
+    """
 
     def __init__(self, vehicle: Vehicle, control: Path, period_s: float, facts: Callable[[], dict[str, Any]]) -> None:
-        self._vehicle, self._period_s, self._facts = vehicle, period_s, facts
-        self._latest: tuple[float, dict[str, Any]] = 0.0, {}
+        """`facts` describes the node. It is called on the tick's thread."""
+        self._vehicle = vehicle
+        self._period_s = period_s
+        self._facts = facts
+        self._latest_facts: dict[str, Any] = {}
+        self._last_tick_s = 0.0
+
         self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._systemd.setblocking(False)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -33,35 +47,40 @@ class Service:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def beat(self) -> None:
-        """After each tick."""
-        self._latest = time.monotonic(), self._facts()
-        if address := os.environ.get("NOTIFY_SOCKET"):  # sd_notify(3); a leading @ is the abstract namespace
+        """Call this after each tick."""
+        self._latest_facts = self._facts()
+        self._last_tick_s = time.monotonic()
+        if address := os.environ.get("NOTIFY_SOCKET"):  # see sd_notify(3)
+            if address.startswith("@"):  # the abstract namespace
+                address = "\0" + address[1:]
             with contextlib.suppress(OSError):
-                self._systemd.sendto(b"READY=1\nWATCHDOG=1", "\0" + address[1:] if address[0] == "@" else address)
+                self._systemd.sendto(b"READY=1\nWATCHDOG=1", address)
 
     def _listen(self) -> None:
-        while True:  # a thread for each, so that an order to hold never waits behind one to start
+        """Each client gets a thread, so that an order to hold never waits behind one to start."""
+        while True:
             with contextlib.suppress(OSError):
-                threading.Thread(target=self._answer, args=[self._listener.accept()[0]], daemon=True).start()
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._answer, args=[client], daemon=True).start()
 
-    def _answer(self, asker: socket.socket) -> None:
-        with contextlib.suppress(OSError), asker:
-            asker.settimeout(STALE_S)
-            order = asker.recv(16, socket.MSG_WAITALL).decode("latin-1")
-            when_s, facts = self._latest
-            if order in ORDERS:
-                reply = self._vehicle.order(order)._asdict()
-            else:
-                reply = facts | self._vehicle.report() if time.monotonic() - when_s < self._period_s + STALE_S else {}
-            asker.sendall(msgspec.json.encode(reply))
+    def _answer(self, client: socket.socket) -> None:
+        with contextlib.suppress(OSError), client, client.makefile("rb") as request:
+            client.settimeout(STALE_S)
+            words = request.read(MOST_REQUEST_BYTES).decode("latin-1").split()
+            reply = self._carry_out(words)._asdict() if words else self._status()
+            client.sendall(msgspec.json.encode(reply))
 
+    def _carry_out(self, words: list[str]) -> OrderResult:
+        try:
+            order = Order(words[0])
+            assumed_clear = {int(word) for word in words[1:]}
+        except ValueError:
+            return OrderResult(False, f"The node does not know the order {' '.join(words)[:40]!r}.")
+        result = self._vehicle.order(order, assumed_clear)
+        log.info("Order to %s: %s", " ".join(words), result.words)
+        return result
 
-def ask(control: Path, order: str = "") -> dict[str, Any]:
-    """The other end. The answer is empty if the node gives none."""
-    with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(20)
-        link.connect(str(control))
-        link.sendall(order.encode())
-        link.shutdown(socket.SHUT_WR)
-        return msgspec.json.decode(link.makefile("rb").read(), type=dict[str, Any])
-    return {}
+    def _status(self) -> dict[str, Any]:
+        if time.monotonic() - self._last_tick_s >= self._period_s + STALE_S:
+            return {}
+        return self._latest_facts | self._vehicle.report()

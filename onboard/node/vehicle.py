@@ -1,25 +1,28 @@
 """How a node senses and acts, whatever it flies."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, NamedTuple, Protocol
 
 from msgspec import Meta, Struct
 
-ORDERS = "start", "hold", "land", "recall"
-"""The last undoes a start: it is a hold, for a node that is flying and has no other order."""
+from ..safety.orders import Order, OrderResult
+
+NOWHERE = (-1e6, -1e6)
+"""The position of a UAV that has no fix. It still answers its peers, and is nobody's neighbour."""
 MAX_COORDINATE = 1e9
 
 Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 
 
 class Fix(Struct, frozen=True, array_like=True):
-    """Where a real vehicle is, from the map's centre."""
+    """Where a real vehicle is, from the map's centre. Beacons carry it."""
 
     x_m: Coordinate
     y_m: Coordinate
     height_m: Coordinate
     airborne: bool
-    enveloped: bool
-    """Its node is flying it, so it keeps to its layer and keeps its distance."""
+    node_in_control: bool
+    """Whether the UAV's node is flying it, so that it keeps to its layer and keeps its distance."""
     age_s: Annotated[float, Meta(ge=0, le=MAX_COORDINATE)] = 0.0
     """On the sender's monotonic clock. One that has lost its position gives the last that it had."""
     latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
@@ -33,6 +36,8 @@ class Fix(Struct, frozen=True, array_like=True):
 
 
 class Sighting(NamedTuple):
+    """A peer's last fix, and when the peer was there."""
+
     fix: Fix
     time_s: float
 
@@ -43,6 +48,8 @@ class Answer(NamedTuple):
 
 
 class Sensing(Struct, frozen=True, array_like=True):
+    """What a vehicle tells its node at the start of a tick."""
+
     episode: int
     """When it changes, the UAV has been put somewhere new, and its pilot starts afresh."""
     tick: int
@@ -80,6 +87,8 @@ class FlightOver(BaseException):
 
 
 class Vehicle(Protocol):
+    """Either the sim bridge (`bridge_link.py`) or a real flight controller with a task (`autopilot.py`)."""
+
     window_s: float | None = None
     """If given, a tick's deadlines are shares of this, not of the tick."""
 
@@ -104,8 +113,9 @@ class Vehicle(Protocol):
         """For `deploy status`; `armed` is None if it cannot say. Like `order`, any thread may call it."""
         return {"armed": False}
 
-    def order(self, kind: str) -> Answer:
-        return Answer(False, "It has no autopilot.")
+    def order(self, order: Order, assumed_clear: Collection[int] = ()) -> OrderResult:
+        """Carry out the operator's order, and wait for its result."""
+        return OrderResult(False, "The node has no autopilot.")
 
 
 class Grounded(Vehicle):

@@ -1,200 +1,315 @@
-"""Who has the vehicle. A node takes it only on an order, gives it up at any sign of another, and never takes it back.
+"""Runs the state machine of `states.py`: it turns orders and telemetry into events, and states into setpoints."""
 
-While it has not got the vehicle it sends no setpoint: PX4 leaves a failsafe by itself if they come again.
-"""
-
+import logging
 import math
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ..controllers.link import Link
-from ..node.vehicle import Answer, Sighting
+from ..controllers.contract import SETPOINT_TIMEOUT_S, FlightController, Mode, Telemetry
 from .airspace import Airspace
-from .envelope import TIMEOUT_S, Envelope
+from .envelope import Envelope, Intervention
+from .orders import Order, OrderResult
+from .preflight import equipment_faults, situation_faults
+from .separation import OtherUav, Separation
+from .states import IN_CONTROL, REQUESTED_MODE, SENDING_SETPOINTS, Event, State, next_state
+from .tracking import Tracking
+
+log = logging.getLogger(__name__)
 
 WARM_UP_S = 1.2
-"""PX4 wants setpoints before it will enter OFFBOARD."""
-CONFIRM_S = 3.0
-"""For a heartbeat to show the mode that was asked for. It is asked for once: a repeat could undo a person's switch."""
-STALLED_TICKS = 1.5
+MODE_CHANGE_S = 3.0
+"""How long the autopilot gets to show the mode that was asked for."""
+CONFIRMATION_S = 15.0
+"""How long the operator gets to confirm a start."""
 SETTLE_S = 3.0
-"""Before landing, with a tick more: for everyone to stop, and to say where."""
-LOWEST_START_M = 2.0
+"""How long UAVs get to stop before a landing. They get a tick more to say where."""
+LONGEST_GAP_S = 0.9 * SETPOINT_TIMEOUT_S
+"""If the autopilot may not have heard a setpoint for this long, the next might reach it after its failsafe began."""
+STALLED_TICKS = 1.5
+
+LocateOthers = Callable[[float | None], list[OtherUav]]
+"""The altitude of this UAV's place of take-off -> the other UAVs."""
 
 
 @dataclass
-class _Order:
-    kind: str
-    answer: "Future[Answer]"
-    send_at_s: float
-    from_modes: set[int | None]
-    then_land: bool = False
-    sent: bool = False
+class _PendingOrder:
+    result: "Future[OrderResult]" = field(default_factory=Future)
+    assumed_clear: Collection[int] = ()
 
 
 class Control:
-    """One thread calls `step` at the setpoints' rate. The caller keeps other calls apart from it."""
+    """One thread calls `step` once for each setpoint period. The caller keeps other calls apart from it."""
 
-    def __init__(self, link: Link, space: Airspace, agent: int, peers: Callable[[], Mapping[int, Sighting]]) -> None:
-        self._link, self._space, self._peers = link, space, peers
+    def __init__(self, controller: FlightController, space: Airspace, agent: int, locate_others: LocateOthers) -> None:
+        self._controller = controller
+        self._space = space
+        self._agent = agent
+        self._locate_others = locate_others
+        self._separation = Separation(space, agent)
+
+        self.telemetry = Telemetry(link_fault="The node has not read its autopilot yet.")
+        self.state = State.IDLE
+        self.status = "not started"
+        """For the operator: what the node is doing, or why it gave up the UAV."""
+        self.starts = 0
         self.envelope = Envelope(space, agent)
-        self.flying, self.starts, self.state = False, 0, "not started"
-        self.reasons: set[str] = set()
-        """The interventions that nobody has collected yet."""
-        self._order: _Order | None = None
-        self._ordered_mode: int | None = None
-        self._wanted, self._wanted_s, self._stepped_s = 0j, -math.inf, -math.inf
+        self.interventions: set[Intervention] = set()
+        """Those that nobody has collected yet."""
+
+        self._now_s = -math.inf
+        self._entered_s = -math.inf
+        self._order: _PendingOrder | None = None
+        self._tracking = Tracking(space.lag_s, self._now_s)
+        self._wanted = 0j
+        self._wanted_s = -math.inf
+
+        self._mode_requested_s: float | None = None
+        self._modes_awaited: set[Mode] = set()
+        self._expected_mode_name: str | None = None
+        """A mode that is neither this nor awaited is somebody else's choice."""
+        self._landing_is_ours = False
 
     def want(self, velocity: complex, now_s: float) -> None:
-        self._wanted, self._wanted_s = velocity, now_s
+        """The velocity that the policy asks for. It lapses unless it is renewed."""
+        self._wanted = velocity
+        self._wanted_s = now_s
 
     def step(self, now_s: float) -> None:
-        link, elapsed_s = self._link, now_s - self._stepped_s
-        link.poll(now_s)
-        self._stepped_s = now_s
-        if link.mode != self._ordered_mode or not link.armed:
-            self._ordered_mode = None
-        if self._order:
-            self._follow_up(self._order, now_s, elapsed_s)
-        if self.flying and (why := self._lost(elapsed_s)):
-            self.reasons.add("released")
-            self._release(why)
-        if self.flying:
-            stalled = now_s - self._wanted_s > STALLED_TICKS * self._space.tick_s
-            wanted = 0j if stalled or self._order else self._wanted
-            setpoint = self.envelope.step(wanted, link.motion(), self._peers(), now_s, elapsed_s)
-            self.reasons |= setpoint.reasons | ({"stalled_policy"} if stalled else set())
-            link.send_velocity(setpoint.velocity, setpoint.climb_mps)
-        elif self._order and self._order.kind == "start":
-            link.send_velocity(0j, 0.0)
+        elapsed_s = now_s - self._now_s
+        self._now_s = now_s
+        self.telemetry = self._controller.poll(now_s)
+        if self.telemetry.mode is not Mode.LAND or not self.telemetry.armed:
+            self._landing_is_ours = False
+        if self.state is not State.IDLE:
+            self._advance(elapsed_s)
+        self._send(elapsed_s)
 
-    def _lost(self, elapsed_s: float) -> str | None:
-        link = self._link
-        if link.firmware is None or link.mode is None:
-            return "its autopilot fell silent"
-        if link.mode != link.firmware.mode("start"):
-            return f"switched to {link.firmware.mode_name(link.mode)}"
-        if not link.armed or link.landed:
-            return "landed"
-        return "its node stood still" if elapsed_s > 0.8 * TIMEOUT_S else None
+    def give(self, order: Order, assumed_clear: Collection[int] = ()) -> "Future[OrderResult]":
+        """The result comes once the autopilot has shown its new mode.
 
-    def _release(self, why: str) -> None:
-        self.flying, self.state = False, why
-        print(f"Gave up control: {why}.", file=sys.stderr, flush=True)
+        `assumed_clear` has the silent agents that the operator knows are not beneath a UAV that is to land.
+        """
+        pending = _PendingOrder(assumed_clear=assumed_clear)
+        if order is Order.RECALL and self.state in SENDING_SETPOINTS:
+            order = Order.HOLD
+
+        if refusal := self._refusal(order):
+            pending.result.set_result(OrderResult(False, refusal))
+        elif words := self._already_done(order):
+            pending.result.set_result(OrderResult(True, words))
+        else:
+            self._conclude(OrderResult(False, f"An order to {order.value} took its place."))
+            self._order = pending
+            self._begin(order)
+        return pending.result
 
     def start_faults(self) -> list[str]:
-        """Why it would refuse to start now, besides a fault of the link, the fix or the failsafe."""
-        link, space, own = self._link, self._space, self._link.motion()
-        if not (link.firmware and link.armed and link.cruising) or (own and own.height_m < LOWEST_START_M):
-            return ["It is not in the air. Arm it and take off first: Covey does neither."]
-        if link.mode in (link.firmware.mode("land"), link.firmware.mode("return")):
-            return [f"It is in {link.firmware.mode_name(link.mode or 0)}, perhaps by a failsafe. Make it hover first."]
-        if own is None:
+        """Why a start would be refused now, besides a fault of the link, the fix or the parameters."""
+        if self.state in IN_CONTROL:
             return []
-        if (beyond_m := max(abs(own.place.real), abs(own.place.imag)) - space.half_width_m) > 0:
-            return [f"It is {beyond_m:,.0f} m outside the fence. Check the map's origin."]
-        if own.height_m > space.ceiling_m:
-            return [f"It is {own.height_m:.0f} m up, above the ceiling."]
-        near = self.envelope.in_the_way(own, self.envelope.layer_m, self._peers())
-        return [f"Agent {agent} is too near for it to reach its layer. Move them apart." for agent in near[:1]]
+        return situation_faults(self._space, self._agent, self.telemetry, self._others())
 
-    def give(self, kind: str, now_s: float) -> "Future[Answer]":
-        """Take one of ORDERS. The answer comes once the autopilot has shown its new mode. To land, it first holds."""
-        link, answer, pending = self._link, Future[Answer](), self._order
-        if kind == "recall":
-            active = pending.kind == "start" if pending else self.flying
-            kind = "hold" if active else kind
-        unseen = {link.firmware.mode(pending.kind)} if link.firmware and pending and pending.sent else set()
-        if reply := self._at_once(kind, settled=not pending):
-            answer.set_result(reply if isinstance(reply, Answer) else Answer(False, reply))
-            return answer
-        if pending:
-            self._conclude(pending, False, f"An order to {kind} took its place.")
-        send_at_s, first = now_s + WARM_UP_S * (kind == "start"), "hold" if kind == "land" else kind
-        self._order = _Order(first, answer, send_at_s, {link.mode, *unseen}, then_land=kind == "land")
-        return answer
+    def close(self) -> None:
+        """A node that ends in flight leaves its UAV holding."""
+        if self.state in IN_CONTROL:
+            self._controller.request_mode(Mode.HOLD)
+        self._controller.close()
 
-    def _at_once(self, kind: str, settled: bool) -> Answer | str | None:
-        """The answer, if the order needs no change of mode or is refused."""
-        link, firmware = self._link, self._link.firmware
-        if firmware is None or link.mode is None:
-            return link.link_fault()
-        if kind == "recall":
-            return Answer(True, "Its node was not flying it.")
-        if kind == "start":
-            if not settled:
-                return "It is carrying out another order."
-            faults = [link.link_fault(), link.fix_fault(), link.accuracy_fault(), link.failsafe_fault()]
-            return (
-                Answer(True, "It is flying already.")
-                if self.flying
-                else " ".join(filter(None, faults + self.start_faults()))
-            )
-        if not link.armed or link.landed:
-            return Answer(True, "It is on the ground.")
-        if link.mode == firmware.mode(kind) and settled:
-            return Answer(True, f"It is in {firmware.mode_name(link.mode)}.")
-        if link.mode not in (firmware.mode("start"), firmware.mode("hold"), self._ordered_mode):
-            return f"A person or a failsafe has put it in {firmware.mode_name(link.mode)}, so it is left alone."
+    # Orders
+
+    def _refusal(self, order: Order) -> str | None:
+        telemetry = self.telemetry
+        if telemetry.mode is None:
+            return telemetry.link_fault
+        if order is Order.START and self.state not in IN_CONTROL:
+            if self.state is not State.IDLE:
+                return "The UAV is carrying out another order."
+            return " ".join(equipment_faults(telemetry) + self.start_faults()) or None
+        if order is Order.CONFIRM and self.state not in IN_CONTROL:
+            return f"The UAV has no start to confirm ({self.status})."
+        if order in (Order.HOLD, Order.LAND) and not self._on_the_ground():
+            is_ours = telemetry.mode in (Mode.OFFBOARD, Mode.HOLD, *self._modes_awaited) or self._landing_is_ours
+            is_landing_anyway = order is Order.LAND and telemetry.mode is Mode.LAND
+            if not is_ours and not is_landing_anyway and self.state not in SENDING_SETPOINTS:
+                return f"A safety pilot or a failsafe has put the UAV in {telemetry.mode_name}, so it is left alone."
         return None
 
-    def _beneath(self, now_s: float) -> list[int]:
-        """The autopilot lands straight down, through the other layers."""
-        own, space, found = self._link.motion(), self._space, []
-        for agent, (fix, then_s) in self._peers().items():
-            if own and fix.height_m < own.height_m - 1:
-                moving = fix.airborne and (fix.enveloped or now_s - then_s > STALLED_TICKS * space.tick_s)
-                doubt_m = moving * space.top_speed_mps * (now_s - then_s + space.tick_s + SETTLE_S)
-                found += self.envelope.in_the_way(own, 0, {agent: Sighting(fix, then_s)}, doubt_m)
-        return found
+    def _already_done(self, order: Order) -> str | None:
+        if order is Order.RECALL:
+            return "The node was not flying the UAV."
+        if order in (Order.START, Order.CONFIRM):
+            return "The UAV is flying already." if self.state is State.FLYING else None
+        if self._on_the_ground():
+            return "The UAV is on the ground."
+        goal = Mode.HOLD if order is Order.HOLD else Mode.LAND
+        if self.telemetry.mode is goal and self.state is State.IDLE:
+            return f"The UAV is in {self.telemetry.mode_name}."
+        return None
 
-    def _follow_up(self, order: _Order, now_s: float, elapsed_s: float) -> None:
-        link, firmware = self._link, self._link.firmware
-        if firmware is None or link.mode is None:
-            return self._conclude(order, False, "Its autopilot fell silent.")
-        mode, name = firmware.mode(order.kind), firmware.mode_name(link.mode)
-        if order.kind == "start" and elapsed_s > 0.8 * TIMEOUT_S:
-            self._conclude(order, False, "Its node stood still.")
-        elif order.sent and link.mode == mode and link.heard_s > order.send_at_s:
-            self._obeyed(order, name, now_s)
-        elif link.mode not in (*order.from_modes, mode):
-            self._conclude(order, False, f"It was switched to {name} meanwhile.")
-        elif order.sent and (link.refused or now_s > order.send_at_s + CONFIRM_S):
-            if self.flying:  # so that the autopilot's failsafe stops it
-                self._release(f"ordered to {order.kind}")
-            if order.then_land:  # with no fix it cannot hold, but it can land
-                self._order = _Order("land", order.answer, now_s, order.from_modes | {firmware.mode("hold")})
-            else:
-                self._conclude(order, False, f"Its autopilot would not go from {name} to {firmware.mode_name(mode)}.")
-        elif not order.sent and now_s >= order.send_at_s:
-            if order.kind == "land" and (beneath := self._beneath(now_s)):
-                return self._conclude(
-                    order, False, f"It holds, because agent {beneath[0]} may be beneath it. Land it by hand."
-                )
-            order.sent, order.send_at_s = True, now_s
-            link.send_mode(mode)
-
-    def _obeyed(self, order: _Order, mode: str, now_s: float) -> None:
-        self._ordered_mode = self._link.mode
-        if order.kind == "start":
-            self._engage(now_s)
+    def _begin(self, order: Order) -> None:
+        if self.state is State.IDLE:
+            self._expected_mode_name = self.telemetry.mode_name
+        if order is Order.START:
+            self._fire(Event.START_ORDERED)
+        elif order is Order.CONFIRM:
+            self._fire(Event.CONFIRMED)
+        elif order is Order.HOLD:
+            self._fire(Event.HOLD_ORDERED, "ordered to hold")
         else:
-            self._release(f"ordered to {order.kind}")
-        if order.then_land:
-            self._order = _Order("land", order.answer, now_s + SETTLE_S + self._space.tick_s, {self._link.mode})
-        else:
-            blind = order.kind == "land" and self._link.motion() is None
-            self._conclude(
-                order, True, f"It is in {mode}." + " With no position, it could not look beneath it." * blind
-            )
+            self._fire(Event.LAND_ORDERED, "ordered to land")
 
-    def _engage(self, now_s: float) -> None:
-        self.flying, self.state, self.starts = True, "flying", self.starts + 1
-        self.envelope.engage()
-        self.want(0j, now_s)
-
-    def _conclude(self, order: _Order, done: bool, words: str) -> None:
+    def _conclude(self, result: OrderResult) -> None:
+        """Answer the pending order, if there is one."""
+        if self._order:
+            self._order.result.set_result(result)
         self._order = None
-        order.answer.set_result(Answer(done, words))
+
+    # Events
+
+    def _advance(self, elapsed_s: float) -> None:
+        """Fire the one event, if any, that the telemetry or the time calls for."""
+        waited_s = self._now_s - self._entered_s
+        if cause := self._cause_of_lost_control(elapsed_s):
+            self._conclude(OrderResult(False, f"The order was given up: {cause}."))
+            self._fire(Event.CONTROL_LOST, cause)
+        elif self.state in IN_CONTROL and (fault := self._failed_check()):
+            self._fire(Event.CHECK_FAILED, fault)
+        elif self.state in REQUESTED_MODE:
+            self._follow_mode_request()
+        elif self.state is State.WARMING_UP and waited_s >= WARM_UP_S:
+            self._fire(Event.TIME_UP)
+        elif self.state is State.AWAITING_CONFIRMATION and waited_s >= CONFIRMATION_S:
+            self._fire(Event.TIME_UP, "the start was not confirmed")
+        elif self.state is State.SETTLING and waited_s >= SETTLE_S + self._space.tick_s:
+            self._land_if_clear()
+
+    def _cause_of_lost_control(self, elapsed_s: float) -> str | None:
+        telemetry = self.telemetry
+        if telemetry.mode is None:
+            return "the autopilot fell silent"
+        if telemetry.mode_name != self._expected_mode_name and telemetry.mode not in self._modes_awaited:
+            return f"switched to {telemetry.mode_name}"
+        if self.state in SENDING_SETPOINTS:
+            if self._on_the_ground():
+                return "landed"
+            if elapsed_s > LONGEST_GAP_S:
+                return "the node stood still"
+            if self._now_s - telemetry.reached_s > LONGEST_GAP_S:
+                return "the link to the autopilot was cut"
+        return None
+
+    def _failed_check(self) -> str | None:
+        if fault := self.telemetry.link_fault or self.telemetry.parameter_fault:
+            return f"a check failed: {fault.removesuffix('.')}"
+        if self.state is State.FLYING and self._tracking.has_failed(self._now_s):
+            return "the UAV did not follow its setpoints"
+        return None
+
+    def _follow_mode_request(self) -> None:
+        telemetry = self.telemetry
+        mode = REQUESTED_MODE[self.state]
+        if self._mode_requested_s is None:
+            return
+        if telemetry.mode is mode and telemetry.heartbeat_s > self._mode_requested_s:
+            self._expected_mode_name = telemetry.mode_name
+            self._modes_awaited.clear()
+            self._landing_is_ours = mode is Mode.LAND
+            self._fire(Event.MODE_ENTERED)
+            words = f"The UAV is in {telemetry.mode_name}."
+            if mode is Mode.LAND and telemetry.motion is None:
+                words += " With no position, it could not check that nobody is beneath it."
+            result = OrderResult(True, words)
+        elif telemetry.mode_refused or self._now_s - self._mode_requested_s > MODE_CHANGE_S:
+            self._fire(Event.MODE_REFUSED)
+            result = OrderResult(False, f"The autopilot would not leave {telemetry.mode_name} for {mode.name.lower()}.")
+        else:
+            return
+        if self.state is State.IDLE:
+            self._conclude(result)
+
+    def _land_if_clear(self) -> None:
+        assert self._order
+        own = self.telemetry.motion
+        beneath = []
+        if own:
+            beneath = self._separation.beneath(own, self._others(), self._now_s, SETTLE_S + self._space.tick_s)
+        silent = [other.agent for other in beneath if self._separation.is_silent(other, self._now_s)]
+        cleared = [agent for agent in silent if agent in self._order.assumed_clear]
+        blocking = [other for other in beneath if other.agent not in cleared]
+        if not blocking:
+            self._fire(Event.TIME_UP)
+            return
+        words = f"The UAV stays up, because {blocking[0].name} may be beneath it."
+        overrulable = tuple(agent for agent in silent if agent is not None and agent not in cleared)
+        if len(overrulable) < len(blocking):
+            words += " Land it by hand."
+        self._conclude(OrderResult(False, words, overrulable))
+        self._fire(Event.LANDING_BLOCKED)
+
+    def _fire(self, event: Event, cause: str | None = None) -> None:
+        """Every change of state goes through here. `cause` says why the node gives up the UAV, if it does."""
+        before = self.state
+        self.state = next_state(before, event)
+        self._entered_s = self._now_s
+        self._mode_requested_s = None
+
+        if before in IN_CONTROL and self.state not in IN_CONTROL:
+            log.warning("The node gave up the UAV: %s.", cause)
+            if event not in (Event.HOLD_ORDERED, Event.LAND_ORDERED):
+                self.interventions.add(Intervention.RELEASED)
+        if cause:
+            self.status = cause
+
+        if self.state is State.IDLE:
+            self._modes_awaited.clear()
+        elif self.state is State.WARMING_UP:
+            self._modes_awaited = {Mode.OFFBOARD}  # PX4 goes there by itself if only its failsafe had stopped it
+        elif self.state is State.AWAITING_CONFIRMATION:
+            self.status = "waiting for the start to be confirmed"
+            self._conclude(OrderResult(True, f"The UAV is in {self.telemetry.mode_name}, and keeps still."))
+        elif self.state is State.FLYING:
+            self._begin_flight()
+
+    def _begin_flight(self) -> None:
+        log.info("The policy has the UAV.")
+        self.status = "flying"
+        self.starts += 1
+        self.envelope = Envelope(self._space, self._agent, self.telemetry.lag_s)
+        self._tracking = Tracking(max(self._space.lag_s, self.telemetry.lag_s), self._now_s)
+        self.want(0j, self._now_s)
+        self._conclude(OrderResult(True, f"The UAV is in {self.telemetry.mode_name}."))
+
+    # Outputs
+
+    def _send(self, elapsed_s: float) -> None:
+        if self.state in REQUESTED_MODE and self._mode_requested_s is None:
+            self._mode_requested_s = self._now_s
+            self._modes_awaited.add(REQUESTED_MODE[self.state])
+            self._controller.request_mode(REQUESTED_MODE[self.state])
+        if self.state is State.FLYING:
+            self._fly(elapsed_s)
+        elif self.state in SENDING_SETPOINTS:
+            self._controller.send_velocity(0j, 0.0)
+
+    def _fly(self, elapsed_s: float) -> None:
+        own = self.telemetry.motion
+        wanted = self._wanted
+        if self._now_s - self._wanted_s > STALLED_TICKS * self._space.tick_s:
+            self.interventions.add(Intervention.STALLED_POLICY)
+            wanted = 0j
+
+        if own and self.telemetry.accuracy_fault:
+            setpoint = self.envelope.brake(elapsed_s, Intervention.POOR_ACCURACY)
+        else:
+            setpoint = self.envelope.step(wanted, own, self._others(), self._now_s, elapsed_s)
+        self.interventions |= setpoint.interventions
+        self._tracking.add(setpoint, own, self._now_s)
+        self._controller.send_velocity(setpoint.velocity, setpoint.climb_mps)
+
+    def _others(self) -> list[OtherUav]:
+        own = self.telemetry.motion
+        return self._locate_others(own.ground_m if own else None)
+
+    def _on_the_ground(self) -> bool:
+        return not self.telemetry.armed or bool(self.telemetry.landed)

@@ -13,7 +13,7 @@ from covey.cli.main import main, make_parser
 from covey.deploy.fleet import read_fleet
 from covey.onboard.files.settings import read_toml
 from covey.onboard.node.swarm_file import read_swarm, sensor_socket
-from covey.onboard.tasks.ground_users import Sensor
+from covey.onboard.tasks.ground_users import GroundUserSensor
 from covey.train.settings import resolve
 from covey.worlds import world_settings
 
@@ -78,7 +78,7 @@ def test_the_pages_files_read_and_its_sensor_is_heard(tmp_path, monkeypatch):
     assert len(space.users) == 2
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "covey").mkdir()
-    with contextlib.closing(Sensor(sensor_socket(tmp_path / "covey/node.sock"), space)) as sensor:
+    with contextlib.closing(GroundUserSensor(sensor_socket(tmp_path / "covey/node.sock"), space)) as sensor:
         subprocess.run([sys.executable, saved("first-flight", "python", "a.py")], check=True)
         sensor.poll(0)
         assert len(sensor.users()[0]) == 2

@@ -40,6 +40,8 @@ def test_a_plain_install_from_a_wheel_and_from_a_git_url_flies_without_torch(tmp
         assert (site / "covey" / "train").is_dir() and not (site / "train").exists()
         installed = {path.relative_to(site / "covey") for path in (site / "covey").rglob("*.py")}
         assert installed == {
-            p.relative_to(source) for room in {i.parts[0] for i in installed} for p in (source / room).rglob("*.py")
+            p.relative_to(source)
+            for package in {i.parts[0] for i in installed}
+            for p in (source / package).rglob("*.py")
         }
         run(*pip, "uninstall", "--yes", "covey")

@@ -1,13 +1,15 @@
-"""The envelope, flying stand-in airframes in simulated time."""
+"""The envelope, flying simulated airframes in simulated time."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from covey.onboard.controllers.contract import SETPOINT_PERIOD_S, SETPOINT_TIMEOUT_S, Motion
 from covey.onboard.node.vehicle import Fix, Sighting
 from covey.onboard.safety.airspace import Airspace
-from covey.onboard.safety.envelope import SETPOINT_PERIOD_S, TIMEOUT_S, Envelope, Motion
+from covey.onboard.safety.envelope import Envelope, Intervention
+from covey.onboard.safety.separation import locate_others
 from covey.sim_bridge.airframes import STEP_S, Airframes, Conditions
 
 ONE_LAYER = Airspace((0, 0), size=50, ceiling_m=14)
@@ -29,27 +31,40 @@ POLICIES = {
 }
 
 
-def fly(space, starts, policy, seed=0, hears=lambda random, tick: True, seconds=60, guarded=True, dies_at=None):
-    """Returns the airframes, every setpoint [steps, uavs], and all reasons."""
-    random, count = np.random.default_rng(seed), len(starts)
+def fly(
+    space, starts, policy, seed=0, hears=lambda random, tick: True, seconds=60, guarded=True, dies_at=None, grounds=None
+):
+    """Returns the airframes, every setpoint [steps, uavs], and all reasons. `grounds` has each take-off's level."""
+    random = np.random.default_rng(seed)
+    count = len(starts)
+    grounds = grounds or [0] * count
     frames = Airframes(space, np.array(starts, float), Conditions(), random)
-    envelopes, known = [Envelope(space, agent) for agent in range(count)], [{} for _ in starts]
-    sent, reasons = [], set()
+    envelopes = [Envelope(space, agent) for agent in range(count)]
+    known = [{} for _ in starts]
+    sent = []
+    reasons = set()
     for step in range(round(seconds / SETPOINT_PERIOD_S)):
-        now_s, measured, (tick, phase) = step * SETPOINT_PERIOD_S, frames.measured(), divmod(step, TICK_STEPS)
+        now_s = step * SETPOINT_PERIOD_S
+        tick, phase = divmod(step, TICK_STEPS)
+        measured = frames.measured()
+        measured[:, 2] -= grounds
         places = measured[:, 0] + 1j * measured[:, 1]
         if not phase:
             wanted = [policy(agent, places, random) for agent in range(count)]
             for receiver, sender in np.argwhere(~np.eye(count, dtype=bool)):
-                if not tick or hears(random, tick):
-                    known[receiver][sender] = Sighting(Fix(*measured[sender], True, True), now_s)
+                if guarded and (not tick or hears(random, tick)):
+                    fix = Fix(*measured[sender].tolist(), True, True, ground_m=grounds[sender])
+                    known[receiver][sender] = Sighting(fix, now_s)
+            others = [locate_others(space, grounds[agent], known[agent]) for agent in range(count)]
         for agent, envelope in enumerate(envelopes):
             if dies_at is not None and now_s >= dies_at:
-                frames.setpoint[agent] *= now_s < dies_at + TIMEOUT_S
+                if now_s >= dies_at + SETPOINT_TIMEOUT_S:
+                    frames.setpoint[agent] = 0
                 continue
             own = Motion(places[agent], measured[agent, 2], complex(*frames.velocity[agent, :2]), now_s)
-            velocity, climb, why = envelope.step(wanted[agent], own, known[agent] if guarded else {}, now_s, 0.2)
-            frames.setpoint[agent], reasons = (velocity.real, velocity.imag, climb), reasons | why
+            setpoint = envelope.step(wanted[agent], own, others[agent], now_s, 0.2)
+            frames.setpoint[agent] = setpoint.velocity.real, setpoint.velocity.imag, setpoint.climb_mps
+            reasons |= {intervention.value for intervention in setpoint.interventions}
         sent.append(frames.setpoint[:, 0] + 1j * frames.setpoint[:, 1])
         for _ in range(round(SETPOINT_PERIOD_S / STEP_S)):
             frames.step()
@@ -60,6 +75,7 @@ def ring(count, radius, height=10):
     return [(radius * np.cos(angle), radius * np.sin(angle), height) for angle in np.arange(count) * 2 * np.pi / count]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     space=st.sampled_from([ONE_LAYER, LAYERS]),
@@ -100,7 +116,7 @@ def test_one_does_not_climb_through_another():
 
 
 def test_one_that_has_drifted_towards_the_next_layer_goes_back():
-    above = {1: Sighting(Fix(0, 0, 17.5, True, True), 0)}
+    above = locate_others(LAYERS, 0, {1: Sighting(Fix(0, 0, 17.5, True, True), 0)})
     assert Envelope(LAYERS, 0).step(0j, Motion(0j, 12, 0j, 0), above, 0, 0.2).climb_mps < 0
 
 
@@ -116,24 +132,52 @@ def test_it_slides_along_the_fence_and_comes_back_from_outside():
     assert outside.place[0, 0] < 50 and outside.fence_breaches == 1
 
 
-@pytest.mark.parametrize(("gap_m", "brakes"), [(9.8, True), (10.1, False)])
-def test_braking_from_top_speed_allows_for_the_lag_a_setpoint_and_the_time_out(gap_m, brakes):
-    own = Motion(complex(50 - 1.5 - 2 - gap_m), 10, 4 + 0j, 0)  # 4 m/s for 1.7 s, then 2.55 m/s², is 9.94 m
-    assert ("fence" in Envelope(LAYERS, 0).step(4 + 0j, own, {}, 0, 0.2).reasons) == brakes
+@pytest.mark.parametrize(("gap_m", "brakes"), [(13.3, True), (13.6, False)])
+def test_braking_from_top_speed_allows_for_the_lag_the_jerk_a_setpoint_and_the_time_out(gap_m, brakes):
+    own = Motion(complex(50 - 1.5 - 2 - gap_m), 10, 4 + 0j, 0)  # 4 m/s for 2.575 s, then 2.55 m/s², is 13.44 m
+    assert (Intervention.FENCE in Envelope(LAYERS, 0).step(4 + 0j, own, [], 0, 0.2).interventions) == brakes
+
+
+def avoids(fix, age_s=0, foreign=False):
+    """Whether a UAV at the centre of the lowest layer gives way to this other one as it sets off along x."""
+    sighting = Sighting(fix, -age_s)
+    others = locate_others(LAYERS, 0, {}, [sighting]) if foreign else locate_others(LAYERS, 0, {5: sighting})
+    setpoint = Envelope(LAYERS, 0).step(4 + 0j, Motion(0j, 10, 0j, 0), others, 0, 0.2)
+    return Intervention.SEPARATION in setpoint.interventions
 
 
 def test_one_that_a_person_flies_is_avoided_at_every_height_and_one_on_the_ground_is_not():
-    def reasons(fix):
-        envelope, own = Envelope(LAYERS, 0), Motion(0j, 10, 0j, 0)
-        return envelope.step(4 + 0j, own, {5: Sighting(fix, 0)}, 0, 0.2).reasons
+    assert avoids(Fix(15, 0, 47.5, True, False))
+    assert not avoids(Fix(15, 0, 47.5, True, True)) and not avoids(Fix(15, 0, 0, False, False))
 
-    assert "separation" in reasons(Fix(15, 0, 47.5, True, False))
-    assert "separation" not in reasons(Fix(15, 0, 47.5, True, True)) | reasons(Fix(15, 0, 0, False, False))
+
+def test_one_that_a_person_or_a_failsafe_flies_is_not_taken_to_keep_our_speed_limit():
+    assert not avoids(Fix(60, 0, 10, True, True), age_s=2)
+    assert avoids(Fix(60, 0, 10, True, False), age_s=2)
+    assert not avoids(Fix(90, 0, 10, True, False), age_s=2)
+    assert avoids(Fix(90, 0, 10, True, False, speed_mps=25), age_s=2)
+
+
+def test_one_with_a_poor_fix_gets_a_wider_berth():
+    assert not avoids(Fix(50, 0, 10, True, False)) and avoids(Fix(50, 0, 10, True, False, error_m=15))
+
+
+def test_a_uav_of_another_swarm_is_avoided_where_it_is_on_the_earth_and_at_every_height():
+    latitude, longitude = LAYERS.frame.to_earth(15, 0)
+    on_its_own_map = Fix(900, 900, 47.5, True, True, latitude=latitude, longitude=longitude)
+    assert avoids(on_its_own_map, foreign=True) and not avoids(on_its_own_map)
+
+
+@pytest.mark.parametrize("higher_m", [3, 5, 7.5])
+def test_layers_that_meet_because_the_ground_is_uneven_are_shared(higher_m):
+    starts = [(-40, 0, 10 + higher_m), (40, 0, 17.5)]
+    frames, _, reasons = fly(LAYERS, starts, ram, grounds=[higher_m, 0])
+    assert "separation" in reasons and not frames.separation_breaches
 
 
 def test_a_stale_position_brakes_at_the_limit():
     envelope = Envelope(LAYERS, 0)
     for _ in range(20):
-        envelope.step(4 + 0j, Motion(0j, 10, 0j, 0), {}, 0, 0.2)
-    steps = [envelope.step(4 + 0j, Motion(0j, 30, 0j, 0), {}, 1.1, 0.2) for _ in range(9)]
-    assert steps[0].velocity.real > 3 and steps[-1] == (0, 0, {"stale_position"})
+        envelope.step(4 + 0j, Motion(0j, 10, 0j, 0), [], 0, 0.2)
+    steps = [envelope.step(4 + 0j, Motion(0j, 30, 0j, 0), [], 1.1, 0.2) for _ in range(9)]
+    assert steps[0].velocity.real > 3 and steps[-1] == (0, 0, {Intervention.STALE_POSITION})
