@@ -7,13 +7,15 @@ import time
 
 import numpy as np
 
-from covey.train.run import make_learner
-from covey.train.settings import resolve
+from covey.train.learners.factory import make_learner
+from covey.train.resolve import resolve
 from covey.worlds import make_world
 
-spec, random = make_world("lunar-lander").spec, np.random.default_rng(0)
+spec = make_world("lunar-lander").spec
+random = np.random.default_rng(0)
 for preset in "fast", "paper":
-    learners, times = {}, {"mrf": [], "sac": []}
+    learners = {}
+    times = {"mrf": [], "sac": []}
     for algo in times:
         learners[algo] = make_learner(spec.name, resolve({"algo": algo, "preset": preset, "total_steps": 500}, spec))
         learners[algo].round()

@@ -27,8 +27,10 @@ def score(source, policy):
 
 
 run = Path(sys.argv[1])
-last, early = run / "last.safetensors", run / "minute-10.safetensors"
-with subprocess.Popen([*COVEY, "train", "uav-mbs", "--out", run, *["--resume"] * run.exists(), *sys.argv[2:]]) as train:
+last = run / "last.safetensors"
+early = run / "minute-10.safetensors"
+resume = ["--resume"] if run.exists() else []
+with subprocess.Popen([*COVEY, "train", "uav-mbs", "--out", run, *resume, *sys.argv[2:]]) as train:
     while train.poll() is None:
         if last.exists() and minutes(copy := shutil.copy(last, run / "copy.safetensors")) <= 10:
             shutil.copy(copy, early)

@@ -13,8 +13,8 @@ import torch
 from commands import covey
 from torch.utils.flop_counter import FlopCounterMode
 
-from covey.train.run import make_learner
-from covey.train.settings import resolve
+from covey.train.learners.factory import make_learner
+from covey.train.resolve import resolve
 
 for precision in "fp32", "auto":
     learner = make_learner("uav-mbs", resolve({"preset": "paper", "precision": precision}))
@@ -27,7 +27,8 @@ for precision in "fp32", "auto":
 
 with FlopCounterMode(display=False) as counter:
     learner.round()
-a, b = torch.randn(2560, 256), torch.randn(256, 1024)
+a = torch.randn(2560, 256)
+b = torch.randn(256, 1024)
 start = time.perf_counter()
 for _ in range(30):
     a @ b
@@ -37,7 +38,8 @@ print(f"its products are {flops / 1e9:.0f} GFLOP, or {flops / peak:.2f} s at tor
 print(f"50,000 stored steps: {len(pickle.dumps(learner.buffer)) / len(learner.buffer) * 500 / 1e6:.0f} MB")
 
 with tempfile.TemporaryDirectory() as folder:
-    run, out = Path(folder) / "run", Path(folder) / "int8.covey"
+    run = Path(folder) / "run"
+    out = Path(folder) / "int8.covey"
     covey("train", "uav-mbs", "--preset", "paper", "--episodes", 1, "--validation", 1, "--out", run)
     print(
         f"covey export --precision int8: {covey('export', run, '--precision', 'int8', '--out', out)['seconds']:.1f} s"

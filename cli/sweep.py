@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from ..onboard.command_line import Commands, add_command, whole
-from ..onboard.errors import require
+from ..train.request import Request
 from . import output
+from .options import announce_sites
 from .train import add_settings, given_settings
 
 
@@ -13,6 +14,7 @@ def add(commands: Commands) -> None:
     summary = "Train seeds × settings on Ray, and compare them. Run it again to go on."
     example = "covey sweep uav-mbs --out sweeps/width --seeds 3 --vary width=64,96 --minutes 5"
     parser = add_command(commands, "sweep", summary, example, _sweep)
+    parser.usage = "%(prog)s WORLD --out FOLDER [options]"
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="for the runs, results.csv and curves.png")
     add("--seeds", type=whole(1, 1000), default=1, metavar="N", help="runs of each variant, from --seed up")
@@ -31,23 +33,24 @@ def _values(text: str) -> tuple[str, list[str]]:
 
 
 def _sweep(options: argparse.Namespace) -> None:
-    require("train", "ray")
-    from ..train import report, sweep
+    from ..train.sweep import run_sweep
 
-    given, new_world = given_settings(options)
-    world = new_world()
-    compared = sweep.FUSION if world.spec.continuous or given.get("algo") == "mrf" else sweep.COMPARISON
-    varied = {name: [v for its, values in options.vary if its == name for v in values] for name, _ in options.vary}
-    variants = sweep.grid(compared if options.compare else {"": {}}, varied)
-    if options.address:
-        sweep.check_cluster(options.address)
-    trials = sweep.plan(options.out, world.spec, given, variants, options.seeds)
-    with output.progress(f"Training {output.count(len(trials), 'run')}", len(trials)) as bar:
-        sweep.run_all(trials, options.test_episodes, options.address, lambda done: bar.update(completed=done))
-    rows = report.tabulate(trials)
-    report.write_table(rows, options.out / "results.csv")
-    report.draw_curves(trials, world.headline, options.out / "curves.png")
-    variants_json = [
+    announce_sites()
+    vary: dict[str, list[str]] = {}
+    for name, values in options.vary:
+        vary.setdefault(name, []).extend(values)
+    with output.progress("Training", 1) as bar:
+        rows = run_sweep(
+            Request(options.world_name, options.config, options.agents, dict(options.set), given_settings(options)),
+            options.out,
+            seeds=options.seeds,
+            vary=vary,
+            compare=options.compare,
+            test_episodes=options.test_episodes,
+            address=options.address,
+            progress=lambda done, runs: bar.update(completed=done / runs, note=output.count(runs, "run")),
+        )
+    variants = [
         {"variant": row.variant, "seeds": row.seeds, "episodes": row.episodes}
         | {name: score.mean for name, score in row.scores.items()}
         | {"ci95": {name: score.margin for name, score in row.scores.items()}}
@@ -55,4 +58,4 @@ def _sweep(options: argparse.Namespace) -> None:
     ]
     title = f"{options.out}: means and 95% intervals over {'seeds' if options.seeds > 1 else 'test episodes'}"
     table = [(row.variant, f"{row.episodes:,}", *row.scores.values()) for row in rows]
-    output.show(options.json, {"variants": variants_json}, title, table, ("variant", "episodes", *rows[0].scores))
+    output.show(options.json, {"variants": variants}, title, table, ("variant", "episodes", *rows[0].scores))

@@ -1,114 +1,124 @@
 """`covey train`."""
 
 import argparse
-import contextlib
 import shlex
 import signal
-from collections.abc import Callable, Iterator
 from datetime import timedelta
-from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
-
-import msgspec
+from typing import Any, get_args
 
 from ..onboard.command_line import Commands, Parser, add_command
-from ..onboard.errors import require
-from ..train.settings import BUDGETS, Settings, resolve
-from ..worlds import make_world
+from ..train import Interrupted, RoundReport, TrainedRun, train
+from ..train.settings import GROUPS, SETTING_NAMES
 from . import output
-from .options import WORLDS, add_json, add_world_settings, read_config
+from .options import WORLDS, add_json, add_world_settings, announce_sites
 
-if TYPE_CHECKING:
-    from ..worlds.contract import World
+COMMON_SETTINGS = ("minutes", "episodes", "algo", "preset", "seed")
+"""These lead the help, with --out, --resume, --agents, --set and --config."""
 
 
 def add(commands: Commands) -> None:
-    parser = add_command(
-        commands, "train", "Train a policy.", "covey train uav-mbs --out runs/first --minutes 3", _train
-    )
+    example = "covey train uav-mbs --out runs/first --minutes 3"
+    parser = add_command(commands, "train", "Train a policy.", example, _train)
+    parser.usage = "%(prog)s WORLD --out RUN [options]"
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's new folder")
     parser.add_argument("--resume", action="store_true", help="go on with that run, to its own budget or a new one")
     add_settings(parser)
 
 
 def add_settings(parser: Parser) -> None:
-    """A flag for each setting. Their values stay text until `resolve` checks them."""
+    """Add a flag for each setting. Their values stay text until `resolve` checks them."""
     parser.add_argument("world_name", metavar="WORLD", help=WORLDS)
-    parser.add_argument("--config", type=Path, metavar="FILE", help="settings as TOML; flags go on top")
+    flags = {}
+    for group in GROUPS.values():
+        defaults = group()
+        for name, annotation in group.__annotations__.items():
+            flags[name] = _flag_options(annotation, getattr(defaults, name))
+
+    for name in COMMON_SETTINGS:
+        parser.add_argument(_flag(name), **flags.pop(name))
     add_world_settings(parser)
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings as TOML; flags go on top")
     add_json(parser)
-    group = parser.add_argument_group("settings, with the fast preset's values for uav-mbs")
-    hints = get_type_hints(Settings, include_extras=True)
-    for name, default in msgspec.structs.asdict(Settings()).items():
-        kind, meta = get_args(hints[name])
-        if get_origin(kind) is not dict:
-            form: dict[str, Any] = {"action": argparse.BooleanOptionalAction} if kind is bool else {"metavar": "X"}
-            flag, words = f"--{name.replace('_', '-')}", f"{meta.description} ({default})".replace("%", "%%")
-            group.add_argument(flag, default=argparse.SUPPRESS, help=words, **form)
+    for title, group in GROUPS.items():
+        section = parser.add_argument_group(f"{title} settings", group.__doc__)
+        for name in group.__struct_fields__:
+            if name in flags:
+                section.add_argument(_flag(name), **flags[name])
+    parser.epilog = f"Values in brackets are those of the fast preset for uav-mbs.\n\n{parser.epilog}"
 
 
-def given_settings(options: argparse.Namespace) -> tuple[dict[str, Any], Callable[[], "World"]]:
-    """The file's with the flags on top, and the world that they describe, which is made once if at all."""
-    flags = {name: value for name, value in vars(options).items() if name in Settings.__struct_fields__}
-    given = read_config(options) | flags
-    world = cache(partial(make_world, options.world_name, given.get("world"), options.agents, dict(options.set)))
-    if given.get("world") or options.agents or options.set:  # in full, so that the run needs no other file
-        given["world"] = msgspec.json.decode(msgspec.json.encode(world().spec.settings))
-    return given, world
+def given_settings(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in SETTING_NAMES}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _flag_options(annotation: Any, default: object) -> dict[str, Any]:
+    kind, meta = get_args(annotation)
+    options = {"default": argparse.SUPPRESS, "help": f"{meta.description} ({default})".replace("%", "%%")}
+    if kind is bool:
+        return options | {"action": argparse.BooleanOptionalAction}
+    return options | {"metavar": {int: "N", float: "X"}.get(kind, "NAME")}
 
 
 def _train(options: argparse.Namespace) -> int:
-    require("train")
-    from ..train import folder
+    from ..train.watchdog import killed_if_stuck
 
-    name, out = options.world_name, options.out
-    with output.progress("Training", 1) as bar:
-        given, world = given_settings(options)
-        if options.resume:
-            settings = folder.check_same(out, name, given, free=BUDGETS)
-        else:
-            folder.check_new(out)
-            settings = resolve(given, world().spec)
-        from ..train.run import Run, make_learner
+    announce_sites()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts with it ignored
+    with killed_if_stuck(), output.progress("Training", 1) as bar:
 
-        learner = make_learner(name, settings, None if options.resume else world())
-        if not options.resume:
-            folder.create(out, name, settings)
-        headline = learner.world.headline
-        with _deferred_interrupt() as interrupted, contextlib.closing(Run(out, learner).train()) as rounds:
-            for figures in rounds:
-                note = f"{learner.progress.episodes:,} episodes, {output.score_name(headline)} {figures[headline]:.3f}"
-                bar.update(completed=learner.done, note=note)
-                if interrupted():
-                    break
-    progress, finished = learner.progress, learner.done >= 1
-    result = {"out": str(out), "finished": finished, "episodes": progress.episodes, "minutes": progress.seconds / 60}
+        def show_round(report: RoundReport) -> None:
+            note = f"{report.episodes:,} episodes, {output.score_name(report.score_name)} {report.score:.3f}"
+            bar.update(note=note)
+
+        try:
+            run = train(
+                options.world_name,
+                out=options.out,
+                agents=options.agents,
+                set=dict(options.set),
+                config=options.config,
+                resume=options.resume,
+                progress=lambda done, total: bar.update(completed=done),
+                on_round=show_round,
+                **given_settings(options),
+            )
+        except Interrupted as interruption:
+            run = interruption.run
+    _show(run, options)
+    return 0 if run.finished else 130
+
+
+def _show(run: TrainedRun, options: argparse.Namespace) -> None:
+    out = str(run.folder)
+    duration = timedelta(seconds=round(run.minutes * 60))
     rows = [
-        ("trained", f"{output.count(progress.episodes, 'episode')} in {timedelta(seconds=round(progress.seconds))}")
+        ("trained", f"{output.count(run.episodes, 'episode')} and {output.count(run.updates, 'update')} in {duration}")
     ]
-    if progress.best is not None:
-        best = f"{progress.best:.4f} over {output.count(settings.validation, 'validation episode')}"
-        rows.append((f"best {output.score_name(headline)}", best))
-    following = (
-        ["export", str(out), "--out", f"{out.name}.covey"]
-        if finished
-        else ["train", name, "--out", str(out), "--resume"]
-    )
-    title = f"{'Finished' if finished else 'Interrupted, and saved'} {out}"
-    output.show(
-        options.json, result | {"best": progress.best}, title, [*rows, ("next", shlex.join(["covey", *following]))]
-    )
-    return 0 if finished else 130
+    if run.best is not None:
+        episodes = output.count(run.settings.learner.validation, "validation episode")
+        rows.append((f"best {output.score_name(run.score_name)}", f"{run.best:.4f} over {episodes}"))
 
-
-@contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Ctrl-C lets the round end, so that what is saved is whole."""
-    received: list[int] = []
-    before = {each: signal.signal(each, lambda n, _: received.append(n)) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield lambda: bool(received)
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+    resume = shlex.join(["covey", "train", options.world_name, "--out", out, "--resume"])
+    if not run.finished:
+        title = f"Interrupted, and saved {out}"
+        rows.append(("next", resume))
+    elif not run.updates:
+        title = f"The budget of {out} ended before the first update, so its weights are untrained"
+        rows.append(("next", f"{resume}, with a larger budget"))
+    else:
+        title = f"Finished {out}"
+        rows.append(("next", shlex.join(["covey", "export", out, "--out", f"{run.folder.name}.covey"])))
+    result = {
+        "out": out,
+        "finished": run.finished,
+        "episodes": run.episodes,
+        "updates": run.updates,
+        "minutes": run.minutes,
+        "best": run.best,
+    }
+    output.show(options.json, result, title, rows)

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..onboard.errors import CoveyError
 from . import folder
-from .figures import read_figures
+from .figures import COUNTS, read_figures
 
-COUNTS = "rounds", "episodes", "updates", "seconds", "total_steps"
+Table = list[dict[str, float]]
+"""One run's figures, with a row for each round."""
 
 
 class Curve(NamedTuple):
@@ -25,28 +26,47 @@ class Curve(NamedTuple):
 
 
 def curves(runs: Sequence[Path], points: int) -> dict[str, Curve]:
-    """Each figure. A run's rounds are averaged in equal parts, and the band spans the runs, as far as all have come."""
-    tables = [rows for run in runs if (rows := read_figures(run))]
-    reach = (
-        min((rows[-1]["seconds"] for rows in tables), default=0),
-        min((r[-1]["episodes"] for r in tables), default=0),
-    )
-    tables = [[row for row in rows if row["seconds"] <= reach[0] or row["episodes"] <= reach[1]] for rows in tables]
-    found = {}
-    for name in dict.fromkeys(name for rows in tables for row in rows for name in row if name not in COUNTS):
-        series = [
-            [(r["episodes"], r["seconds"] / 60, r.get("total_steps", 0), r[name]) for r in rows if name in r]
-            for rows in tables
-        ]
-        parts = min(points, *(len(each) for each in series if each))
-        each = np.array([[part.mean(0) for part in np.array_split(np.array(run), parts)] for run in series if run])
-        columns = *each.mean(0).T, each[..., -1].min(0), each[..., -1].max(0)
-        found[name] = Curve(*([float(f"{value:.5g}") for value in column] for column in columns))
-    return found
+    """Each figure's curve. The band spans the runs, as far as all of them have come."""
+    tables = [table for run in runs if (table := read_figures(run))]
+    seconds = min((table[-1]["seconds"] for table in tables), default=0)
+    episodes = min((table[-1]["episodes"] for table in tables), default=0)
+    tables = [[row for row in table if row["seconds"] <= seconds or row["episodes"] <= episodes] for table in tables]
+    names = dict.fromkeys(name for table in tables for row in table for name in row if name not in COUNTS)
+    return {name: _curve(tables, name, points) for name in names}
+
+
+def _curve(tables: Sequence[Table], name: str, points: int) -> Curve:
+    """Each run's rounds are averaged in so many equal parts."""
+    runs = []
+    for table in tables:
+        rows = [row for row in table if name in row]
+        if rows:
+            runs.append([(row["episodes"], row["seconds"] / 60, row.get("total_steps", 0), row[name]) for row in rows])
+    parts = min(points, *(len(run) for run in runs))
+    averaged = np.array([[part.mean(0) for part in np.array_split(np.array(run), parts)] for run in runs])
+    values = averaged[..., -1]
+    columns = (*averaged.mean(0).T, values.min(0), values.max(0))
+    return Curve(*([float(f"{value:.5g}") for value in column] for column in columns))
 
 
 def compare(paths: Sequence[Path], points: int = 120) -> list[dict[str, Any]]:
-    """The variants among these runs and sweeps."""
+    """The variants among these runs and sweeps, each with its name, its number of seeds and its curves."""
+    variants = _runs_by_variant(paths)
+    names = [_short_name(runs) for runs in variants]
+    found = [
+        {
+            "name": name if names.count(name) == 1 else _path_name(runs),
+            "seeds": len(runs),
+            "curves": curves(runs, points),
+        }
+        for name, runs in zip(names, variants, strict=True)
+    ]
+    if not any(variant["curves"] for variant in found):
+        raise CoveyError(f"{paths[0]} has no figures yet. Wait for its first round.")
+    return found
+
+
+def _runs_by_variant(paths: Sequence[Path]) -> list[list[Path]]:
     variants: dict[bytes, list[Path]] = {}
     for path in paths:
         records = [*path.glob(folder.RECORD), *path.glob(f"*/{folder.RECORD}"), *path.glob(f"*/*/{folder.RECORD}")]
@@ -54,20 +74,23 @@ def compare(paths: Sequence[Path], points: int = 120) -> list[dict[str, Any]]:
             raise CoveyError(f"{path} is not a flight, a run or a sweep. Give a folder that was some command's --out.")
         for run in sorted(record.parent for record in records):
             record, settings = folder.describe(run)
-            same = msgspec.structs.replace(settings, seed=0, threads=0, device="")
-            runs = variants.setdefault(msgspec.json.encode([record.world, same]), [])
-            runs += [run.resolve()] * (run.resolve() not in runs)
-    found = [{"name": _name(runs), "seeds": len(runs), "curves": curves(runs, points)} for runs in variants.values()]
-    names = [variant["name"] for variant in found]
-    for variant, runs in zip(found, variants.values(), strict=True):
-        if names.count(variant["name"]) > 1:
-            variant["name"] = os.path.relpath(runs[0].parent if runs[0].name.startswith("seed-") else runs[0])
-    if not any(variant["curves"] for variant in found):
-        raise CoveyError(f"{paths[0]} has no figures yet. Wait for its first round.")
-    return found
+            shared = settings.flat() | dict.fromkeys(("seed", *folder.HARDWARE_SETTINGS))
+            runs = variants.setdefault(msgspec.json.encode([record.world, shared]), [])
+            if run.resolve() not in runs:
+                runs.append(run.resolve())
+    return list(variants.values())
 
 
-def _name(runs: list[Path]) -> str:
-    if runs[0].name.startswith("seed-"):  # as a sweep lays them out
+def _is_in_sweep(run: Path) -> bool:
+    return run.name.startswith("seed-")
+
+
+def _short_name(runs: list[Path]) -> str:
+    if _is_in_sweep(runs[0]):
         return runs[0].parent.name.replace("_", " ")
-    return ", ".join(run.name for run in runs[:3]) + ", …" * (len(runs) > 3)
+    names = [run.name for run in runs]
+    return ", ".join(names if len(names) <= 3 else [*names[:3], "…"])
+
+
+def _path_name(runs: list[Path]) -> str:
+    return os.path.relpath(runs[0].parent if _is_in_sweep(runs[0]) else runs[0])

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from ..onboard.errors import CoveyError
 from ..onboard.files.writing import write_atomically
+from .progress import Progress
 
 CSV = "figures.csv"
+COUNTS = ("rounds", "episodes", "updates", "seconds", "total_steps")
+"""The first columns, which say how far the run had come."""
 
 
 def read_figures(run: Path) -> list[dict[str, float]]:
-    """A row that a crash cut short is left out."""
+    """Each round's row. One that a crash cut short is left out."""
     try:
         text = (run / CSV).read_text(encoding="utf-8-sig") if (run / CSV).exists() else ""
         cells = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
@@ -33,22 +36,25 @@ class Figures:
         self._write_all([row for row in read_figures(run) if row.get("rounds", 0) <= rounds])
         self._board = SummaryWriter(str(run / "tensorboard"), purge_step=episodes + 1, flush_secs=30)
 
-    def add(self, row: dict[str, float]) -> None:
+    def add(self, progress: Progress, figures: dict[str, float]) -> None:
         """A figure that a round does not have is left empty. A new one gets a column."""
+        counts = (progress.rounds, progress.episodes, progress.updates, progress.seconds, progress.steps)
+        row = dict(zip(COUNTS, counts, strict=True)) | figures
         if row.keys() <= set(self._columns):
             with self._path.open("ab") as file:
                 file.write(self._lines([row]))
         else:
             self._write_all([*read_figures(self._path.parent), row])
         for name, value in row.items():
-            self._board.add_scalar(name, value, int(row["episodes"]))
+            self._board.add_scalar(name, value, progress.episodes)
 
     def _write_all(self, rows: list[dict[str, float]]) -> None:
         self._columns = list(dict.fromkeys(name for row in rows for name in row))
         write_atomically(self._path, self._lines(rows, header=bool(rows)))
 
     def _lines(self, rows: list[dict[str, float]], header: bool = False) -> bytes:
-        writer = csv.DictWriter(text := io.StringIO(), self._columns)
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self._columns)
         if header:
             writer.writeheader()
         writer.writerows({name: f"{value:.9g}" for name, value in row.items()} for row in rows)

@@ -1,21 +1,6 @@
-"""The learners and the presets, each as the settings that it changes."""
+"""The presets, each as the settings that it changes from the defaults in `settings.py`."""
 
-from typing import Any, Literal
-
-Loss = Literal["soft-q", "greedy-q", "sac", "ppo", "mrf"]
-
-ALGORITHMS: dict[str, tuple[Loss, dict[str, Any]]] = {
-    "soft-hgrn": ("soft-q", {}),
-    "sac-hgrn": ("sac", {}),
-    "hgrn": ("greedy-q", {}),
-    "dgn": ("greedy-q", {"gru": False}),
-    "dqn": ("greedy-q", {"gru": False, "exchanges": 0}),
-    "maac": ("sac", {"gru": False, "exchanges": 0, "central_critic": True}),
-    "ppo": ("ppo", {"replay": 0}),
-    "mrf": ("mrf", {}),
-    "sac": ("sac", {}),
-}
-"""Each learner is a loss and a few settings."""
+from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
@@ -50,8 +35,36 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-_LONG = {"other_teams": 0, "worlds": 4, "validation": 8, "learning_rate": 4e-3}
-_TASK = {
+_LONG_EPISODES = {
+    "other_teams": 0,
+    "worlds": 4,
+    "validation": 8,
+    "learning_rate": 4e-3,
+    "note": 16,
+    "reward_scale": 0.5,
+}
+
+BUILT_IN_WORLDS: dict[str, dict[str, dict[str, Any]]] = {
+    "surviving": {
+        "fast": _LONG_EPISODES | {"worlds": 2, "validation": 12, "batch": 40, "final_entropy": 0.15},
+        "paper": {"episodes": 20_000, "entropy": 0.9, "final_entropy": 0.9},
+    },
+    "pursuit": {
+        "fast": _LONG_EPISODES | {"worlds": 12, "validation": 24, "batch": 160, "final_entropy": 0.05},
+        "paper": {"episodes": 40_000, "entropy": 0.05, "final_entropy": 0.05},
+    },
+    "ctc": {
+        "fast": _LONG_EPISODES | {"batch": 100, "gamma": 0.95},
+        "paper": {"episodes": 20_000, "entropy": 0.3, "final_entropy": 0.3, "epsilon_hold": 20},
+    },
+    "random-walk": {
+        "fast": {"warm_up": 1000, "alpha": 0.01},  # at α = 0.1, the entropy of walking on is worth more than the goal
+        "paper": {"warm_up": 1000},
+    },
+}
+"""Where a world's presets differ from UAV-MBS's, or a task's from those of all continuous tasks."""
+
+_CONTINUOUS = {
     "algo": "mrf",
     "aids": False,
     "optimizer": "adam",
@@ -59,33 +72,38 @@ _TASK = {
     "clip": 0,
     "precision": "fp32",
     "threads": 1,
+    "gamma": 0.99,
+    "reward_scale": 1,
+    "replay": 10**6,
+    "worlds": 10,
+    "validation": 10,
 }
-_TASK |= {"gamma": 0.99, "reward_scale": 1, "replay": 10**6, "batch": 256, "worlds": 10, "validation": 10}
-_FAST_TASK = {"minutes": 5, "learning_rate": 1e-3, "alpha": 0.1, "update_every": 2, "persistence": 20, "batch": 128}
-_FAST_TASK |= {"tau": 0.02}
-WORLD_PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "surviving": {
-        "fast": _LONG
-        | {"worlds": 2, "validation": 12, "batch": 40, "note": 16, "reward_scale": 0.5, "final_entropy": 0.15},
-        "paper": {"episodes": 20_000, "entropy": 0.9, "final_entropy": 0.9},
+CONTINUOUS_TASKS: dict[str, dict[str, Any]] = {
+    "fast": {
+        **_CONTINUOUS,
+        "minutes": 5,
+        "learning_rate": 1e-3,
+        "alpha": 0.1,
+        "update_every": 2,
+        "persistence": 20,
+        "batch": 128,
+        "tau": 0.02,
     },
-    "pursuit": {
-        "fast": _LONG
-        | {"worlds": 12, "validation": 24, "batch": 160, "note": 16, "reward_scale": 0.5, "final_entropy": 0.05},
-        "paper": {"episodes": 40_000, "entropy": 0.05, "final_entropy": 0.05},
-    },
-    "ctc": {
-        "fast": _LONG | {"batch": 100, "note": 16, "reward_scale": 0.5, "gamma": 0.95},
-        "paper": {"episodes": 20_000, "entropy": 0.3, "final_entropy": 0.3, "epsilon_hold": 20},
-    },
-    "own": {
-        "fast": {"other_teams": 0, "reward_scale": 0, "batch": 400, "validation": 48, "learning_rate": 3e-3},
-    },
-    # At α = 0.1, the entropy of walking on is worth more than the goal's reward of 1.
-    "random-walk": {"fast": {"warm_up": 1000, "alpha": 0.01}, "paper": {"warm_up": 1000}},
-    "continuous": {
-        "fast": _TASK | _FAST_TASK,
-        "paper": _TASK | {"total_steps": 10**6, "episodes": 0, "learning_rate": 3e-4, "alpha": 1},  # MRF's Table 1
+    "paper": {  # MRF's Table 1
+        **_CONTINUOUS,
+        "total_steps": 10**6,
+        "episodes": 0,
+        "learning_rate": 3e-4,
+        "alpha": 1,
+        "batch": 256,
     },
 }
-"""Where a world's presets differ from UAV-MBS's."""
+
+USERS_DISCRETE_WORLDS: dict[str, dict[str, Any]] = {
+    # A round of short episodes is smaller than a batch or two, and would hardly move the weights without round_updates.
+    "fast": {"other_teams": 0, "batch": 400, "round_updates": 24, "validation": 48, "learning_rate": 3e-3},
+    "paper": {},
+}
+
+UNKNOWN_UNITS = {"normalise": False, "reward_scale": 0}
+"""In every user's world or task, under either preset, the scales of observations and rewards are measured."""

@@ -5,13 +5,13 @@ import torch
 
 from covey.export.build import build
 from covey.export.sources import Trained
-from covey.onboard.policy.choice import agent_key, choose
+from covey.onboard.policy.choice import Chooser, agent_key
 from covey.onboard.policy.loading import Policy
 from covey.onboard.radio.model import Reception
 from covey.sim_bridge.episodes import first_tick
 from covey.train.learners.model import Model
 from covey.train.network.routing import TickRouter
-from covey.train.settings import resolve
+from covey.train.resolve import resolve
 from covey.worlds.contract import HintedWorld
 
 torch.set_num_threads(1)
@@ -40,6 +40,7 @@ def torch_episode(network, manifest, world, episode, radio):
     router = TickRouter(group, network.shape.attention_groups)
     reception = Reception(radio, network.shape.exchanges, np.array([first]))
     state = torch.zeros(1, spec.agents, network.shape.state_size)
+    choosers = [Chooser(spec.groups[its], manifest.choice, manifest.temperature) for its in group]
     scores = []
     actions = []
     world.reset(radio.seed, [episode])
@@ -49,6 +50,6 @@ def torch_episode(network, manifest, world, episode, radio):
         state = output.state
         rows = [row[: spec.groups[its].actions] for row, its in zip(output.scores[0].numpy(), group, strict=True)]
         scores.append(rows)
-        actions.append([int(choose(manifest, row, agent_key(radio.seed, n), tick)[0]) for n, row in enumerate(rows)])
+        actions.append([int(choosers[n].choose(row, agent_key(radio.seed, n), tick)[0]) for n, row in enumerate(rows)])
         world.step(np.array(actions[-1:]))
     return scores, np.array(actions)

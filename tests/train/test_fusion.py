@@ -15,13 +15,14 @@ from toy_worlds import Cue
 from covey.onboard import CoveyError
 from covey.onboard.policy.choice import _squashed_normal
 from covey.onboard.radio.model import Radio
-from covey.sim_bridge.evaluate import evaluate
+from covey.sim_bridge.scoring import play_episodes
 from covey.train.fusion import losses
-from covey.train.fusion.discrete import FusionLearner
-from covey.train.fusion.networks import Gaussian
-from covey.train.fusion.surgery import without_conflict
-from covey.train.run import make_learner
-from covey.train.settings import resolve
+from covey.train.fusion.discrete import DiscreteFusion
+from covey.train.fusion.pcgrad import pcgrad_sum
+from covey.train.learners.continuous_model import SquashedNormal
+from covey.train.learners.factory import make_learner
+from covey.train.learners.losses import entropy
+from covey.train.resolve import resolve
 from covey.worlds import make_world
 
 seeds, head_counts = st.integers(0, 1 << 30), st.integers(1, 7)
@@ -36,19 +37,20 @@ def draws(seed, *shapes):
 def test_lambda_times_q_is_w_times_q_for_any_signs(seed, heads):
     weights, q = draws(seed, (9, heads), (9, heads))
     weights[0, 0] = 0
-    shares, signed = losses.split(weights, q)
+    shares = losses.shares(weights)
+    signed = losses.signed_q(weights, q)
     torch.testing.assert_close((shares * signed).sum(-1), (weights * q).sum(-1), atol=1e-6, rtol=0)
     assert (shares > 0).all() and torch.allclose(shares.sum(-1), torch.ones(9, dtype=torch.float64))
 
 
-@given(seeds, head_counts, st.floats(0.05, 5), st.sampled_from([0, 1]))
-def test_equation_12_bounds_the_soft_actors_loss_and_is_tight_with_one_head(seed, heads, alpha, limit):
+@given(seeds, head_counts, st.floats(0.05, 5), st.booleans())
+def test_equation_12_bounds_the_soft_actors_loss_and_is_tight_with_one_head(seed, heads, alpha, limited):
     weights, q, output, teachers = draws(seed, (5, heads), (5, heads), 5, (5, heads))
     log_output, log_teachers = output.log_softmax(0), teachers.log_softmax(0)
     exact = log_output.exp() @ (log_output - (weights * q).sum(-1) / alpha)
-    first = losses.distillation_cost(log_output, log_teachers, losses.split(weights, q)[0])
+    first = losses.distillation_cost(log_output, log_teachers, losses.shares(weights))
     bound = log_output.exp() @ (
-        first + losses.correction_cost(log_teachers, weights, q, torch.tensor(alpha).double(), limit)
+        first + losses.correction_cost(log_teachers, weights, q, torch.tensor(alpha).double(), limited)
     )
     assert bound >= exact - 1e-4
     if heads == 1:
@@ -58,10 +60,10 @@ def test_equation_12_bounds_the_soft_actors_loss_and_is_tight_with_one_head(seed
 def test_zero_weights_give_finite_losses_and_gradients():
     weights, q = torch.zeros(4, 3, requires_grad=True), torch.zeros(4, 3)
     total = losses.fit_loss(weights, q, q[:, 0]) + losses.similarity_loss(weights, q, q[:, 0])
-    total = total + losses.correction_cost(q, weights, q + 5, torch.ones(3)).sum()
+    total = total + losses.correction_cost(q, weights, q + 5, torch.ones(3), limited=False).sum()
     total.backward()
     assert total.isfinite() and weights.grad.isfinite().all()
-    assert losses.split(weights, q)[0].tolist() == [pytest.approx([1 / 3] * 3)] * 4
+    assert losses.shares(weights).tolist() == [pytest.approx([1 / 3] * 3)] * 4
 
 
 def test_the_regulariser_favours_the_head_that_is_like_the_tasks_own():
@@ -74,7 +76,7 @@ def test_the_regulariser_favours_the_head_that_is_like_the_tasks_own():
 def test_shared_weights_get_pcgrads_gradient_and_a_heads_own_get_the_plain_one():
     shared, own = torch.tensor([1.0, 2.0], requires_grad=True), torch.tensor([3.0], requires_grad=True)
     slopes = torch.tensor([[1.0, 0.0], [-1.0, 1.0]])
-    loss = without_conflict(slopes @ shared + own, [shared], [own])
+    loss = pcgrad_sum(slopes @ shared + own, [shared], [own])
     loss.backward()
     assert loss.item() == 8 and own.grad.item() == 2
     assert shared.grad.tolist() == PCGrad()(slopes).tolist() == [0.5, 1.5]
@@ -82,7 +84,7 @@ def test_shared_weights_get_pcgrads_gradient_and_a_heads_own_get_the_plain_one()
 
 def test_the_pilot_draws_from_the_distribution_that_was_trained():
     scores = torch.tensor([0.3, -0.2, -1.0, 9.0])
-    ours = Gaussian(scores)
+    ours = SquashedNormal(scores)
     normal = torch.distributions.Normal(scores[:2], torch.tensor([-1.0, 2]).exp())
     squashed = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
     drawn = torch.tensor([0.5, -1.0])
@@ -97,8 +99,8 @@ def learner_for(name, **settings):
 
 def test_the_paper_preset_is_table_1():
     learner = learner_for("lunar-lander", preset="paper")
-    s = learner.settings
-    assert (s.learning_rate, s.gamma, s.replay, s.width, s.batch, s.update_every) == (3e-4, 0.99, 10**6, 256, 256, 1)
+    table = {"learning_rate": 3e-4, "gamma": 0.99, "replay": 10**6, "width": 256, "batch": 256, "update_every": 1}
+    assert {name: learner.settings.flat()[name] for name in table} == table
     assert [tuple(each.shape[1:]) for each in learner.model.critics.weights] == [
         (10, 256),
         (256, 256),
@@ -116,8 +118,8 @@ def test_each_head_learns_from_its_own_reward_and_nothing_follows_a_termination(
     learner = learner_for("random-walk", total_steps=10, **settings)
     learner.round()
     batch = learner.sample(np.random.default_rng(0))
-    ended = batch._replace(rewards=torch.tensor([[1, 0.5, 0]] * 128), going_on=torch.zeros(128, 1))
-    assert learner._targets(ended, torch.tensor(0.1))[0].tolist() == expected
+    ended = batch._replace(rewards=torch.tensor([[1, 0.5, 0]] * 128), continues=torch.zeros(128, 1))
+    assert learner.targets(ended, torch.tensor(0.1))[0].tolist() == expected
 
 
 def test_the_appendixs_reward_vectors():
@@ -140,8 +142,9 @@ def test_the_appendixs_reward_vectors():
     assert gymnasium.spec("Hopper-v5").max_episode_steps == make_world("hopper").spec.steps
 
 
+@pytest.mark.slow
 def test_random_walk_goes_from_training_to_a_flight(tmp_path):
-    assert evaluate("random", lambda: make_world("random-walk"), 200, Radio())["goal"].mean() < 0.2
+    assert play_episodes("random", lambda: make_world("random-walk"), 200, Radio())["goal"].mean() < 0.2
     covey_json("train", "random-walk", "--algo", "mrf", "--total-steps", 3000, "--out", "run", cwd=tmp_path)
     covey_json("export", "run", "--out", "walk.covey", cwd=tmp_path)
     scores = covey_json("eval", "walk.covey", cwd=tmp_path)
@@ -156,6 +159,7 @@ def test_random_walk_goes_from_training_to_a_flight(tmp_path):
     assert float(last["q_variance/output"]) > 0 and last["total_steps"] == "3000"
 
 
+@pytest.mark.slow
 def test_the_pages_own_gymnasium_task_trains_and_flies(tmp_path):
     (tmp_path / "my_task.py").write_text(blocks("docs/fusion.md", "python")[0])
     covey_json(
@@ -187,15 +191,30 @@ class ShapedCue(Cue):
         return self.terms
 
 
+@pytest.mark.slow
 def test_discrete_mrf_learns_each_heads_value_and_is_not_drawn_off_by_a_lure():
     small = {"width": 16, "precision": "fp32", "gamma": 0.5, "reward_scale": 1, "alpha": 0.1}
     quick = {"algo": "mrf", "episodes": 3200, "worlds": 64, "batch": 80, "other_teams": 0, "learning_rate": 0.01}
-    learner = FusionLearner(ShapedCue(), resolve(small | quick), None)
+    learner = DiscreteFusion(ShapedCue(), resolve(small | quick), None)
     while learner.done < 1:
         figures = learner.round()
     assert learner.evaluate(1, 128)["reward"].mean() > 0.9 and figures["lambda/lure"] < figures["lambda/unshaped"]
-    values = [figures[f"q_mean/{name}"] for name in ("right", "lure", "output")]
-    assert values == pytest.approx([2 / (1 - 0.5), 2 / (1 - 0.5), 1 / (1 - 0.5)], abs=0.4)
+
+    # A round's `q_mean` is too coarse to check: it depends on how often that round drew the lure's cue, and each Q is
+    # the value of the policy as it is, not of a perfect one. So Q is checked for each cue, against that exact value.
+    played = learner.collect([(learner.world, 256)], 0, np.random.default_rng(0))
+    prediction = learner.predict(learner.model, played)
+    right = torch.eye(3)  # [cue, action]
+    lure = torch.tensor([3.0, 0, 0])
+    rewards = torch.stack([2 * right, right + lure, right, right], -1)  # the heads: right, lure, unshaped, output
+    cues = played["inputs"].argmax(-1)
+    policy = torch.stack([prediction.log_policy[cues == cue].exp().mean(0) for cue in range(3)])
+    bonus = learner.progress.alpha * entropy(prediction.log_policy).mean()
+    value = ((policy[..., None] * rewards).sum(1).mean(0) + bonus) / (1 - 0.5)
+    for cue in range(3):
+        q = prediction.q[cues == cue][:, cue].mean(0)
+        torch.testing.assert_close(q, rewards[cue, cue] + 0.5 * value, atol=0.1, rtol=0)
+        assert figures["q_mean/output"] == pytest.approx(q[-1].item(), abs=0.1)
 
 
 @pytest.mark.parametrize("world", ["uav-mbs", "ctc"])
@@ -204,6 +223,7 @@ def test_mrf_runs_on_a_worlds_reward_parts(world):
     assert {f"lambda/{name}" for name in make_world(world).reward_names} < figures.keys()
 
 
+@pytest.mark.slow
 def test_mistakes_are_named(tmp_path):
     assert "need mrf or sac" in refusal("train", "random-walk", "--algo", "ppo", "--out", tmp_path / "run")
     assert "one agent" in refusal("eval", "random", "--world", "random-walk", "--agents", 3)
@@ -216,8 +236,8 @@ def test_shaping_counts_before_a_sparse_reward_has_been_found():
         def step(self, actions):
             return 0 * super().step(actions)
 
-    learner = FusionLearner(Sparse(), resolve({"algo": "mrf", "width": 8, "reward_scale": 0}), None)
-    assert learner._play([(learner.world, 4)], 0, np.random.default_rng(0))["shaping"].any()
+    learner = DiscreteFusion(Sparse(), resolve({"algo": "mrf", "width": 8, "reward_scale": 0}), None)
+    assert learner.collect([(learner.world, 4)], 0, np.random.default_rng(0))["shaping"].any()
 
 
 def test_a_resumed_run_learns_again_without_a_second_warm_up():

@@ -7,10 +7,10 @@ import torch
 from toy_worlds import Cue, Mixed, Recall, Whisper
 
 from covey.onboard import CoveyError
+from covey.train.algorithms import ALGORITHMS
 from covey.train.learners.fresh import FreshLearner
 from covey.train.learners.replay import ReplayLearner, StoredEpisode
-from covey.train.presets import ALGORITHMS
-from covey.train.settings import resolve
+from covey.train.resolve import resolve
 from covey.worlds import make_world
 
 LEARNERS = [name for name in ALGORITHMS if name not in ("mrf", "sac")]
@@ -36,34 +36,40 @@ def score(world, **settings):
 
 
 @pytest.mark.parametrize("algo", LEARNERS)
+@pytest.mark.slow
 def test_every_learner_names_the_cue(algo):
     assert score(Cue(), algo=algo, episodes=2400, learning_rate=0.01) > 0.9
 
 
 @pytest.mark.parametrize("algo", [name for name in LEARNERS if name != "ppo"])
+@pytest.mark.slow
 def test_every_learner_names_the_cue_from_a_replay_buffer(algo):
     assert score(Cue(), algo=algo, preset="paper", episodes=240) > 0.9
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.slow
 def test_only_messages_solve_whisper(preset):
     assert score(Whisper(), preset=preset) > 0.85
     assert score(Whisper(), preset=preset, exchanges=0) < 0.42
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.slow
 def test_only_memory_solves_recall(preset):
     assert score(Recall(), preset=preset) > 0.85
     assert score(Recall(), preset=preset, gru=False) < 0.56
 
 
+@pytest.mark.slow
 def test_groups_learn_with_their_own_observations_and_actions():
     assert score(Mixed(), episodes=800, worlds=32) > 0.85
 
 
+@pytest.mark.slow
 def test_q_values_reach_the_discounted_sum_through_the_time_limit():
     learner = trained(Cue(), algo="dqn", preset="paper")
-    best = learner._judge(learner.model, learner._sample(np.random.default_rng(0))).value
+    best = learner.predict(learner.model, learner.sample(np.random.default_rng(0))).value
     assert best.mean().item() == pytest.approx(1 / (1 - 0.5), abs=0.1)
 
 
@@ -75,6 +81,7 @@ def test_a_soft_target_adds_the_next_actions_surprise():
     torch.testing.assert_close(target[:-1], reward[:-1] + 0.5 * (target[1:] + 0.5 * math.log(3)), atol=0.02, rtol=0)
 
 
+@pytest.mark.slow
 def test_alpha_is_tuned_to_the_entropy_target_or_left_alone():
     steady = {"preset": "paper", "entropy": 0.6, "final_entropy": 0.6, "alpha_rate": 0.05}
     learner = trained(Cue(), **steady)
@@ -86,21 +93,18 @@ def test_alpha_is_tuned_to_the_entropy_target_or_left_alone():
 @pytest.mark.parametrize(("delayed", "actor_steps"), [(True, 2), (False, 4)])
 def test_the_actor_steps_once_for_two_of_the_critic(delayed, actor_steps):
     learner = trained(Cue(), algo="sac-hgrn", preset="paper", episodes=20, updates=4, delayed=delayed)
-    moments = learner.optimiser._parts[0].state
-    steps = {name: moments[net.member(0).head.weight]["step"].item() for name, net in learner.model.networks.items()}
+    moments = learner.optimiser._optimisers[0].state
+    steps = {name: moments[net.group(0).head.weight]["step"].item() for name, net in learner.model.networks.items()}
     assert steps == {"policy": actor_steps, "critic": 4}
 
 
 def test_the_paper_preset_is_table_s1():
-    learner = ReplayLearner(make_world("uav-mbs"), settings := resolve({"preset": "paper"}))
+    settings = resolve({"preset": "paper"})
+    learner = ReplayLearner(make_world("uav-mbs"), settings)
     assert sum(weights.numel() for weights in learner.model.parameters()) == 3_309_329
-    assert (settings.episodes, settings.replay, settings.batch, settings.updates) == (50_000, 50_000, 128, 4)
-    assert (settings.gamma, settings.learning_rate, settings.entropy, settings.target_interval) == (
-        0.99,
-        1e-4,
-        0.7,
-        500,
-    )
+    table = {"episodes": 50_000, "replay": 50_000, "batch": 128, "updates": 4}
+    table |= {"gamma": 0.99, "learning_rate": 1e-4, "entropy": 0.7, "target_interval": 500}
+    assert {name: settings.flat()[name] for name in table} == table
     epsilons = []
     for learner.progress.episodes in 0, 500, 1500, 9000:
         epsilons.append(learner.epsilon())
@@ -112,21 +116,21 @@ def test_the_paper_preset_is_table_s1():
 
 def test_stored_steps_come_back_exactly_and_50000_take_under_500_mb():
     learner = ReplayLearner(make_world("uav-mbs"), resolve(TINY | {"preset": "paper"}))
-    played = learner._play([(learner.world, 1)], 0.9, np.random.default_rng(0))
+    played = learner.collect([(learner.world, 1)], 0.9, np.random.default_rng(0))
     tracemalloc.start()
     stored = StoredEpisode(played)
     size = tracemalloc.get_traced_memory()[0] + played["action"].nbytes + played["reward"].nbytes
     tracemalloc.stop()
     assert size * 500 < 500e6
-    for name in "sensed", "action", "reward":
+    for name in "inputs", "action", "reward":
         assert torch.equal(stored.steps(37, 101)[name], played[name][37:])
 
 
 def test_burn_in_over_the_whole_past_rebuilds_the_state_that_was_played():
     learner = ReplayLearner(Cue(), resolve(TINY | {"preset": "paper", "sequence": 2, "burn_in": 3, "batch": 40}))
-    played = learner._play([(learner.world, 1)], 0.9, np.random.default_rng(0))
+    played = learner.collect([(learner.world, 1)], 0.9, np.random.default_rng(0))
     learner.buffer.append(StoredEpisode(played))
-    states = [team["policy"][0] for team in learner._sample(np.random.default_rng(0)).teams()]
+    states = [team["policy"][0] for team in learner.sample(np.random.default_rng(0)).teams()]
     at_start, at_three = (
         [torch.allclose(state, played["policy"][step], atol=1e-6) for state in states] for step in (0, 3)
     )
@@ -142,7 +146,7 @@ def test_training_varies_the_team_and_the_radio():
 
     learner = FreshLearner(make_world("uav-mbs", settings), resolve({"width": 8, "worlds": 5}), resize)
     random = np.random.default_rng(0)
-    rounds = [learner._play(learner._teams(random), 0, random) for _ in range(12)]
+    rounds = [learner.collect(learner._episode_counts(random), 0, random) for _ in range(12)]
     assert min(teams) < 10 and max(teams) > 40
     assert {any((ages > 0).any() for ages in played.ages) for played in rounds} == {True, False}
 
@@ -180,7 +184,7 @@ def test_bad_settings_are_named(given, words):
 )
 def test_each_worlds_paper_preset_is_its_column_of_table_s1(world, column):
     spec = make_world(world).spec
-    settings = resolve({"preset": "paper"}, spec)
-    assert (spec.agents, settings.episodes, spec.steps, settings.epsilon_hold, settings.entropy) == column
+    settings = resolve({"preset": "paper"}, spec).flat()
+    assert (spec.agents, settings["episodes"], spec.steps, settings["epsilon_hold"], settings["entropy"]) == column
     small = {"preset": "paper", "width": 8, "head_width": 8, "updates": 1, "batch": 16}
     assert math.isfinite(ReplayLearner(make_world(world, {"steps": 100}), resolve(small, spec)).round()["q_loss"])

@@ -7,13 +7,13 @@ from toy_worlds import Mixed
 from covey.export.sources import read_trained
 from covey.onboard.radio.model import Radio
 from covey.train.learners.fresh import FreshLearner
-from covey.train.learners.play import Batch, play
+from covey.train.learners.play import Episodes, play
 from covey.train.network.hgrn import Hgrn
-from covey.train.network.layers import Gru, Offer, attend
-from covey.train.network.products import products
+from covey.train.network.layers import Gru, Messages, attend
+from covey.train.network.precision import matmul_context
 from covey.train.network.routing import WindowRouter
 from covey.train.network.shape import Shape
-from covey.train.settings import resolve
+from covey.train.resolve import resolve
 from covey.worlds import make_world
 from covey.worlds.grid import MOVES
 from covey.worlds.layout import picks, square
@@ -28,8 +28,8 @@ def ages(neighbours, exchanges):
 def test_the_network_gives_the_authors_q_values_and_states():
     world, expected = np.load(REFERENCE / "uav_mbs.npz"), np.load(REFERENCE / "sdrgn_small.npz")
     network, group = read_trained(REFERENCE / "sdrgn_small.ckpt").network, torch.zeros(20, dtype=torch.int64)
-    post = WindowRouter([ages(world["neighbours"][2], 2)], group, 1)
-    output = network(torch.from_numpy(world["observation"][2]), torch.zeros(101, 20, 32), group, post)
+    router = WindowRouter([ages(world["neighbours"][2], 2)], group, 1)
+    output = network(torch.from_numpy(world["observation"][2]), torch.zeros(101, 20, 32), group, router)
     np.testing.assert_allclose(output.scores, expected["q"], atol=1e-4)
     np.testing.assert_allclose(output.state, expected["hidden"], atol=1e-4)
 
@@ -38,7 +38,7 @@ def test_the_network_gives_the_authors_q_values_and_states():
 def test_hgat_over_three_groups_matches_the_authors():
     data = {name: torch.from_numpy(array) for name, array in np.load(REFERENCE / "hgat.npz").items()}
     shape = Shape((8,) * 3, (1,) * 3, width=8, heads=2, head_width=8, exchanges=1)
-    layers = [member.exchange(0).hgat for member in Hgrn(shape).members]
+    layers = [network.exchange(0).hgat for network in Hgrn(shape).groups]
     for g, layer in enumerate(layers):
         names = {"query": f"fc_q.{g}", "key": f"fc_k.{g}", "value": f"fc_v.{g}", "across": f"fc_out_final.{g}"}
         names |= {f"outs.{sender}": f"fc_outs.{g}.{sender}" for sender in range(3)}
@@ -50,10 +50,10 @@ def test_hgat_over_three_groups_matches_the_authors():
     def by_group(function):
         return torch.stack([function(layer) for layer in layers])[group, torch.arange(12)]
 
-    offer = Offer(*by_group(lambda layer: layer.offer(inputs)).chunk(2, -1), inputs, inputs)
-    heard = WindowRouter([ages(data["neighbours"].numpy()[None], 1)], group, 3).route(0, offer)
-    _, gathered = attend(by_group(lambda layer: layer.ask(inputs)), heard, shape)
-    np.testing.assert_allclose(by_group(lambda layer: layer.join(gathered)), data["output"], atol=1e-5)
+    messages = Messages(*by_group(lambda layer: layer.keys_and_values(inputs)).chunk(2, -1), inputs, inputs)
+    received = WindowRouter([ages(data["neighbours"].numpy()[None], 1)], group, 3).route(0, messages)
+    _, attended = attend(by_group(lambda layer: layer.queries(inputs)), received, shape)
+    np.testing.assert_allclose(by_group(lambda layer: layer.combine(attended)), data["output"], atol=1e-5)
 
 
 @torch.no_grad()
@@ -65,7 +65,7 @@ def test_the_gru_is_torchs():
     torch.testing.assert_close(ours(inputs, state), theirs(inputs, state))
 
 
-def learner(world, **settings):
+def new_learner(world, **settings):
     small = {"width": 16, "precision": "fp32", "worlds": 2, "other_teams": 0, "batch": 10, "learning_rate": 0.03}
     return FreshLearner(world, resolve(small | settings), None)
 
@@ -73,13 +73,13 @@ def learner(world, **settings):
 @pytest.mark.parametrize("new_world", [lambda: make_world("uav-mbs", {"steps": 12, "size": 60}), Mixed])
 @pytest.mark.parametrize("algo", ["soft-hgrn", "maac"])
 def test_a_window_gives_what_playing_step_by_step_gave_with_late_messages_too(new_world, algo):
-    it = learner(new_world(), algo=algo)
-    it.round()
-    batches = [Batch(new_world(), range(2), Radio(loss=0.4, delay=0.3)), Batch(new_world(), range(2, 3), Radio())]
-    played = play(it.model, batches, it.aids, False, it.progress.alpha, 0, np.random.default_rng(0))
-    verdict = it._judge(it.model, played)
-    torch.testing.assert_close(verdict.value, played["value"], atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(verdict.outputs["policy"].state[:-1], played["policy"][1:], atol=1e-4, rtol=1e-4)
+    learner = new_learner(new_world(), algo=algo)
+    learner.round()
+    batches = [Episodes(new_world(), range(2), Radio(loss=0.4, delay=0.3)), Episodes(new_world(), range(2, 3), Radio())]
+    played = play(learner.model, batches, learner.hints, learner.progress.alpha, np.random.default_rng(0))
+    prediction = learner.predict(learner.model, played)
+    torch.testing.assert_close(prediction.value, played["value"], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(prediction.outputs["policy"].state[:-1], played["policy"][1:], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -93,17 +93,17 @@ def test_a_window_gives_what_playing_step_by_step_gave_with_late_messages_too(ne
 @torch.no_grad()
 def test_a_trained_policy_acts_the_same_on_a_turned_or_mirrored_map(transform, direction):
     world = make_world("uav-mbs", {"steps": 10})
-    it = learner(world)
+    learner = new_learner(world)
     with torch.enable_grad():
-        it.round()
+        learner.round()
     random, group = np.random.default_rng(0), torch.zeros(20, dtype=torch.int64)
     pois, uavs = random.uniform(0.3, 0.7, (1, 120, 2)), random.uniform(0.3, 0.7, (1, 20, 2))
 
     def scores(pois, uavs):
         world.place(pois, uavs)
-        sensed = torch.from_numpy(world.features(it.aids)).expand(3, -1, -1)
-        post = WindowRouter([ages(world.neighbours().repeat(3, 0), 2)], group, 1)
-        return it.model.policy(sensed, torch.zeros(3, 20, 16), group, post).scores
+        inputs = torch.from_numpy(world.features(learner.hints)).expand(3, -1, -1)
+        router = WindowRouter([ages(world.neighbours().repeat(3, 0), 2)], group, 1)
+        return learner.model.policy(inputs, torch.zeros(3, 20, 16), group, router).scores
 
     plain, ring = scores(pois, uavs), direction(np.arange(8)) % 8
     assert plain[..., :8].std(-1).mean() > 1e-3
@@ -114,7 +114,7 @@ def test_a_trained_policy_acts_the_same_on_a_turned_or_mirrored_map(transform, d
 
 def test_large_layers_run_as_convolutions_give_the_same_values_and_gradients():
     layer, rows = torch.nn.Linear(256, 512), torch.randn(600, 256, requires_grad=True)
-    with products(torch.device("cpu"), False, 256)():
+    with matmul_context(torch.device("cpu"), False, 256)():
         routed = layer(rows)
     assert "Addmm" not in routed.grad_fn.name()
     results = [(out, *torch.autograd.grad(out.square().mean(), [rows, layer.weight])) for out in (routed, layer(rows))]
@@ -122,10 +122,10 @@ def test_large_layers_run_as_convolutions_give_the_same_values_and_gradients():
 
 
 @pytest.mark.parametrize("name", ["surviving", "ctc", "pursuit"])
-def test_a_grid_worlds_first_map_and_trained_policy_turn_with_its_view(name):
+def test_a_grid_worlds_input_features_and_trained_policy_turn_with_its_view(name):
     world = make_world(name, {"steps": 10})
-    it, spec = learner(world, note=8), world.spec
-    it.round()
+    learner, spec = new_learner(world, note=8), world.spec
+    learner.round()
     seen, group = world.observe()[0], torch.from_numpy(spec.membership())
     settings, turned = world.settings, seen.copy()
     pursuit = name == "pursuit"
@@ -143,12 +143,12 @@ def test_a_grid_worlds_first_map_and_trained_policy_turn_with_its_view(name):
 
     @torch.no_grad()
     def scores(observations):
-        network, post = it.model.policy, WindowRouter([ages(world.neighbours()[:1], 2)], group, len(spec.groups))
-        sensed = network.sense(torch.from_numpy(observations), group)[None]
-        return network(sensed, torch.zeros(1, spec.agents, 16), group, post).scores[0]
+        network, router = learner.model.policy, WindowRouter([ages(world.neighbours()[:1], 2)], group, len(spec.groups))
+        inputs = network.preprocess(torch.from_numpy(observations), group)[None]
+        return network(inputs, torch.zeros(1, spec.agents, 16), group, router).scores[0]
 
     np.testing.assert_allclose(
-        it.model.policy.sense(torch.from_numpy(seen), group), world.features(it.aids)[0], atol=1e-4
+        learner.model.policy.preprocess(torch.from_numpy(seen), group), world.features(learner.hints)[0], atol=1e-4
     )
     moves = settings.sides()[0].actions if pursuit else MOVES
     after = picks(moves @ [[0, 1], [-1, 0]], moves).argmax(1)

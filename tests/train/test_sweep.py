@@ -14,8 +14,9 @@ import psutil
 import pytest
 from shell import covey_json, refusal, start, wait_for
 
-from covey.train import folder, sweep
+from covey.train import folder
 from covey.train.figures import read_figures
+from covey.train.sweep import trials, worker
 from covey.worlds import make_world
 
 SMALL = "--width", 8, "--note", 8, "--worlds", 4, "--validation", 2, "--other-teams", 0, "--test-episodes", 4
@@ -57,6 +58,7 @@ def ray_node(host, *flags):
             kill_tree(node)
 
 
+@pytest.mark.slow
 def test_a_local_sweep_listens_only_on_loopback_resumes_and_gives_one_table(tmp_path):
     command = "sweep", "uav-mbs", "--out", tmp_path, "--seeds", 2, "--vary", "exchanges=0,1", "--episodes", 8, *SMALL
     first = start(*command)
@@ -83,6 +85,7 @@ def test_a_local_sweep_listens_only_on_loopback_resumes_and_gives_one_table(tmp_
     assert "episodes = 8, not 9" in refusal(*command, "--episodes", 9)
 
 
+@pytest.mark.slow
 def test_a_sweep_on_two_nodes_survives_losing_one(tmp_path):
     port = free_port()
     address = f"127.0.0.2:{port}"  # Ray would swap 127.0.0.1 for an outside address
@@ -96,7 +99,7 @@ def test_a_sweep_on_two_nodes_survives_losing_one(tmp_path):
 
         def is_training():
             with contextlib.suppress(psutil.NoSuchProcess):
-                return any("ray::_work" in " ".join(child.cmdline()) for child in second.children(recursive=True))
+                return any("ray::train_trial" in " ".join(child.cmdline()) for child in second.children(recursive=True))
 
         wait_for(is_training)
         kill_tree(second)
@@ -108,16 +111,17 @@ def test_a_sweep_on_two_nodes_survives_losing_one(tmp_path):
 
 
 def test_a_worker_goes_on_from_the_checkpoint_that_it_is_sent(tmp_path, monkeypatch):
-    monkeypatch.setattr("covey.train.run.SAVE_INTERVAL_S", 0)
+    monkeypatch.setattr("covey.train.trainer.SAVE_INTERVAL_S", 0)
     given = {"width": 8, "note": 8, "worlds": 2, "validation": 1, "episodes": 6, "world": {"steps": 5}}
-    (trial,) = sweep.plan(tmp_path, make_world("uav-mbs").spec, given, {"only": {}}, 1)
-    lost = sweep._work(sweep._gather(trial.folder), trial.settings, 2)
-    sweep._scatter(trial.folder, next(lost)[1])
+    (trial,) = trials.plan(tmp_path, make_world("uav-mbs").spec, given, {"only": {}}, 1)
+    lost = worker.train_trial(worker.read_files(trial.folder), trial.settings, 2)
+    worker.write_files(trial.folder, next(lost)[1])
     lost.close()
-    shares = [share for share, _ in sweep._work(sweep._gather(trial.folder), trial.settings, 2)]
+    shares = [share for share, _ in worker.train_trial(worker.read_files(trial.folder), trial.settings, 2)]
     assert shares == pytest.approx([0.66, 0.99, 1]) and (trial.folder / folder.LAST).exists()
 
 
+@pytest.mark.slow
 def test_mistakes_are_named_before_any_run_starts(tmp_path):
     command = "sweep", "uav-mbs", "--out", tmp_path / "sweep"
     assert "Did you mean 'width'" in refusal(*command, "--vary", "widht=8,16")
@@ -130,3 +134,12 @@ def test_mistakes_are_named_before_any_run_starts(tmp_path):
     assert not (tmp_path / "sweep").exists()
     (tmp_path / "results.csv").write_text("mine")
     assert "will not write over it" in refusal(*command[:-1], tmp_path)
+
+
+def test_a_started_sweep_keeps_its_defaults_in_a_covey_that_has_others(tmp_path, monkeypatch):
+    spec = make_world("cue_worlds:Cue").spec
+    with monkeypatch.context() as older:
+        older.setattr("covey.train.presets.UNKNOWN_UNITS", {"reward_scale": 0})
+        trials.plan(tmp_path, spec, {"episodes": 6}, {"only": {}}, seeds=1)
+    planned = trials.plan(tmp_path, spec, {"episodes": 6}, {"only": {}, "new": {}}, seeds=2)
+    assert [trial.settings.network.normalise for trial in planned] == [False, False, True, True]

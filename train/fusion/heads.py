@@ -1,16 +1,17 @@
-"""MRF's heads on HGRN's critic, for discrete actions: a Q for each reward, the auxiliary policies, and the weights."""
+"""MRF's heads on HGRN's critic, for discrete actions: a Q for each reward, the teachers, and their weights."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from ..learners import sac
 from ..network.hgrn import NO_ACTION
 from ..network.layers import concat
 
 
-class Fused(NamedTuple):
-    """Each [steps, agents, ...]. The last head is the output policy's, and the others are teachers."""
+class FusionOutput(NamedTuple):
+    """Each is [steps, agents, ...]. The last head is the output policy's, and the others are the teachers'."""
 
     q: Tensor  # [actions, heads]
     value: Tensor  # [heads]
@@ -19,13 +20,17 @@ class Fused(NamedTuple):
 
 
 class FusionHeads(nn.Module):
-    """Like the baseline, they never fly, so they may see the true map."""
+    """Like the baseline, the heads are not exported, so they may see the true map."""
 
-    def __init__(self, summary: int, privileged: int, width: int, groups: int, actions: int, heads: int) -> None:
+    def __init__(
+        self, summary_size: int, privileged_size: int, width: int, groups: int, actions: int, heads: int
+    ) -> None:
         super().__init__()
-        self.heads, self.groups = heads, groups
-        self.channels = [heads, heads - 1, heads - 1]
-        self.body = nn.Sequential(nn.Linear(summary + privileged, width), nn.ReLU())
+        self.groups = groups
+        self.teachers = heads - 1
+        self.channels = [heads, self.teachers, self.teachers]
+        """For each action: the advantages, the teachers' logits, and the teachers' weights."""
+        self.body = nn.Sequential(nn.Linear(summary_size + privileged_size, width), nn.ReLU())
         self.value_head = nn.Linear(width, groups * heads)
         self.head = nn.Linear(width, groups * actions * sum(self.channels))
         nn.init.zeros_(self.head.weight)
@@ -36,19 +41,25 @@ class FusionHeads(nn.Module):
         hidden: Tensor = self.body(concat(summary, privileged))
         return hidden.float()
 
-    def forward(self, features: Tensor, group: Tensor, log_policy: Tensor, allowed: Tensor, alpha: float) -> Fused:
+    def forward(
+        self, features: Tensor, group: Tensor, log_policy: Tensor, allowed: Tensor, alpha: float
+    ) -> FusionOutput:
         """Each Q is a value, plus advantages that average out under the output policy, as S3 has it."""
-
-        def own_group(head: nn.Linear, features: Tensor = features) -> Tensor:
-            with torch.autocast(features.device.type, enabled=False):
-                every: Tensor = head(features).unflatten(-1, (self.groups, -1))
-            return every[:, :, 0] if self.groups == 1 else every[:, torch.arange(len(group)), group]
-
-        value, per_action = own_group(self.value_head), own_group(self.head).unflatten(-1, (-1, sum(self.channels)))
-        advantages, logits, _ = per_action.split(self.channels, -1)
+        value = self._for_own_group(self.value_head, features, group)
+        advantages, logits, _ = self._per_action(features, group)
         # The weights' losses are relative, and so large at first that they would undo what the critics learn.
-        weights = own_group(self.head, features.detach()).view_as(per_action).split(self.channels, -1)[-1]
-        log_output = log_policy.detach()[..., None]
-        centre = (log_output.exp() * (advantages - alpha * log_output)).sum(-2, keepdim=True)
+        _, _, weights = self._per_action(features.detach(), group)
+        centre = sac.state_value(log_policy.detach()[..., None], advantages, alpha, axis=-2)
+        q = value[..., None, :] + advantages - centre[..., None, :]
         log_teachers = logits.where(allowed[..., None], NO_ACTION).log_softmax(-2)
-        return Fused(value[..., None, :] + advantages - centre, value, log_teachers, weights + 1 / (self.heads - 1))
+        return FusionOutput(q, value, log_teachers, weights + 1 / self.teachers)
+
+    def _per_action(self, features: Tensor, group: Tensor) -> tuple[Tensor, ...]:
+        outputs = self._for_own_group(self.head, features, group)
+        return tuple(outputs.unflatten(-1, (-1, sum(self.channels))).split(self.channels, -1))
+
+    def _for_own_group(self, layer: nn.Linear, features: Tensor, group: Tensor) -> Tensor:
+        """The layer has outputs for every group, and each agent takes those of its own."""
+        with torch.autocast(features.device.type, enabled=False):
+            outputs: Tensor = layer(features).unflatten(-1, (self.groups, -1))
+        return outputs[:, :, 0] if self.groups == 1 else outputs[:, torch.arange(len(group)), group]

@@ -23,16 +23,37 @@ def head_names(shaping: Sequence[str]) -> list[str]:
     return [*shaping, "unshaped", "output"]
 
 
-def split(weights: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-    """Equation 12's λ and q, for which Σ λ·q = Σ w·Q. At w = 0, λ is uniform and q is 0."""
+def head_figures(names: Sequence[str], weights: Tensor, q: Tensor) -> dict[str, float]:
+    """Which reward is trusted, for a run's figures, from weights [..., teachers] and Q [..., heads]."""
+    q = q.detach().flatten(0, -2)
+    by_head = {
+        "lambda": shares(weights.detach()).flatten(0, -2).mean(0),
+        "q_mean": q.mean(0),
+        "q_variance": q.var(0, correction=0),
+    }
+    return {
+        f"{figure}/{name}": value
+        for figure, values in by_head.items()
+        for name, value in zip(names, values.tolist(), strict=False)
+    }
+
+
+def shares(weights: Tensor) -> Tensor:
+    """Equation 12's λ, each teacher's share of trust. At w = 0 it is uniform."""
     sizes = weights.abs() + TINY
-    total = sizes.sum(-1, keepdim=True)
-    return sizes / total, weights.sign() * total * q
+    return sizes / sizes.sum(-1, keepdim=True)
+
+
+def signed_q(weights: Tensor, q: Tensor) -> Tensor:
+    """Equation 12's q, for which Σ λ·q = Σ w·Q. At w = 0 it is 0."""
+    return weights.sign() * (weights.abs() + TINY).sum(-1, keepdim=True) * q
 
 
 def weights_loss(weights: Tensor, q: Tensor, regulariser: float) -> Tensor:
-    """`q` has the teachers' and then the output policy's."""
-    return fit_loss(weights, q[..., :-1], q[..., -1]) + regulariser * similarity_loss(weights, q[..., :-1], q[..., -1])
+    """`q` has the teachers' Q and then the output policy's."""
+    q_teachers = q[..., :-1]
+    q_own = q[..., -1]
+    return fit_loss(weights, q_teachers, q_own) + regulariser * similarity_loss(weights, q_teachers, q_own)
 
 
 def fit_loss(weights: Tensor, q: Tensor, q_own: Tensor) -> Tensor:
@@ -43,28 +64,23 @@ def fit_loss(weights: Tensor, q: Tensor, q_own: Tensor) -> Tensor:
 def similarity_loss(weights: Tensor, q: Tensor, q_own: Tensor) -> Tensor:
     """Our guess at the regulariser: the KL from λ to a softmax of each Q's cosine with Q_o over the batch."""
     cosines = torch.cosine_similarity(q.flatten(0, -2), q_own.reshape(-1, 1), dim=0)
-    shares = split(weights, q)[0]
-    return (shares * (shares.log() - (cosines / SIMILARITY_TEMPERATURE).log_softmax(0))).sum(-1).mean()
+    trust = shares(weights)
+    return (trust * (trust.log() - (cosines / SIMILARITY_TEMPERATURE).log_softmax(0))).sum(-1).mean()
 
 
-def actor_cost(log_policy: Tensor, q: Tensor, alpha: Tensor) -> Tensor:
-    """SAC's, which fits a policy to exp(Q/α)."""
-    return alpha * log_policy - q
-
-
-def distillation_cost(log_output: Tensor, log_teachers: Tensor, shares: Tensor) -> Tensor:
+def distillation_cost(log_output: Tensor, log_teachers: Tensor, trust: Tensor) -> Tensor:
     """Equation 14's first term, whose mean under π_o is Σ λ·KL(π_o ‖ π_i)."""
-    return (shares * (log_output[..., None] - log_teachers)).sum(-1)
+    return (trust * (log_output[..., None] - log_teachers)).sum(-1)
 
 
-def correction_cost(log_teachers: Tensor, weights: Tensor, q: Tensor, alphas: Tensor, limit: float = 0) -> Tensor:
+def correction_cost(log_teachers: Tensor, weights: Tensor, q: Tensor, alphas: Tensor, limited: bool) -> Tensor:
     """Equation 14's second term: the mean under λ of log π_i − q_i/α_i, plus Jensen's gap.
 
-    With a `limit`, each teacher counts for no more than that in the gap. The bound of equation 12 still holds.
+    If `limited`, each teacher counts for no more than GAP_LIMIT in the gap. The bound of equation 12 still holds.
     """
-    shares, signed = split(weights, q)
-    misfits = log_teachers - signed / alphas
-    if not limit:
-        return (shares.log() + misfits).logsumexp(-1)
-    limited = misfits.clamp(-limit, limit)
-    return (shares * (misfits - limited)).sum(-1) + (shares.log() + limited).logsumexp(-1)
+    trust = shares(weights)
+    misfits = log_teachers - signed_q(weights, q) / alphas
+    if not limited:
+        return (trust.log() + misfits).logsumexp(-1)
+    clamped = misfits.clamp(-GAP_LIMIT, GAP_LIMIT)
+    return (trust * (misfits - clamped)).sum(-1) + (trust.log() + clamped).logsumexp(-1)

@@ -11,27 +11,29 @@ from ..network.routing import Ages
 
 @dataclass(frozen=True)
 class Experience:
-    """Consecutive steps of one or more teams, side by side along the agents' axis."""
+    """Consecutive steps of one or more teams, side by side along the agents' axis. A team is one episode's agents."""
 
     columns: dict[str, Tensor]
-    """Each [steps, agents, ...]."""
+    """Each is [steps, agents, ...]. `play` lists them."""
     ages: list[Ages]
-    """Each team's [steps, exchange, receiver, sender]."""
+    """Each team's ages of messages [steps, exchange, receiver, sender]."""
     group: Tensor
-    """[agents]."""
+    """Each agent's group [agents]."""
 
     def __getitem__(self, name: str) -> Tensor:
         return self.columns[name]
 
-    def worth(self, value: Tensor) -> Tensor:
-        """The value of each state, which is 0 once its agent has terminated."""
+    def zero_if_terminated(self, value: Tensor) -> Tensor:
+        """The value of each state [steps, agents, ...], with 0 where its agent has terminated."""
         if "terminated" not in self.columns:
             return value
-        return value.where(~self["terminated"].view(*value.shape[:2], *[1] * (value.dim() - 2)), 0)
+        return value.where(~broadcastable(self["terminated"], value), 0)
 
     def live_steps(self) -> int:
         """How many steps some agent acted in."""
-        return int(self["active"][:-1].any(1).sum()) if "active" in self.columns else len(self["action"]) - 1
+        if "active" not in self.columns:
+            return len(self["action"]) - 1
+        return int(self["active"][:-1].any(1).sum())
 
     def steps(self, start: int, stop: int | None) -> "Experience":
         columns = {name: column[start:stop] for name, column in self.columns.items()}
@@ -48,4 +50,10 @@ class Experience:
 
 def side_by_side(parts: Sequence[Experience]) -> Experience:
     columns = {name: torch.cat([part[name] for part in parts], 1) for name in parts[0].columns}
-    return Experience(columns, [ages for part in parts for ages in part.ages], torch.cat([p.group for p in parts]))
+    ages = [team_ages for part in parts for team_ages in part.ages]
+    return Experience(columns, ages, torch.cat([part.group for part in parts]))
+
+
+def broadcastable(flags: Tensor, values: Tensor) -> Tensor:
+    """flags [steps, agents], with an axis of 1 for each further axis of `values`."""
+    return flags.view(*flags.shape, *[1] * (values.dim() - 2))

@@ -9,53 +9,66 @@ from torch import Tensor
 from ...worlds.contract import World
 from ..settings import Settings
 from . import losses
-from .experience import Experience, side_by_side
+from .experience import Experience, broadcastable, side_by_side
 from .swarm import SwarmLearner
 
-EPSILON_START, EPSILON_END = 0.3, 0.02
+EPSILON_START = 0.3
+EPSILON_END = 0.02
 LARGEST_OTHER_TEAM = 200
 
 
 class FreshLearner(SwarmLearner):
-    def __init__(self, world: World, settings: Settings, resize: Callable[[int], World]) -> None:
+    def __init__(self, world: World, settings: Settings, resized_world: Callable[[int], World]) -> None:
+        """`resized_world` makes the same world for another number of agents."""
         super().__init__(world, settings)
-        self._resize = resize
+        self._resized_world = resized_world
 
     def _round(self, random: np.random.Generator) -> None:
-        settings = self.settings
-        greedy = settings.objective == "greedy-q"
-        epsilon = max(EPSILON_END, EPSILON_START * (1 - 2 * self.done)) if greedy else 0.0
-        played = self._play(self._teams(random), epsilon, random)
-        bonus = played["log_played"] * (0 if greedy else -self.progress.alpha)
-        value, active, rewards = played.worth(played["value"]), played.columns.get("active"), self._rewards(played)
-        if value.dim() == 3:  # a head for each reward
-            bonus, active = bonus[..., None], None if active is None else active[..., None]
-        played.columns["target"] = losses.returns(rewards[:-1], value, bonus, settings.gamma, settings.trace, active)
+        played = self.collect(self._episode_counts(random), self._epsilon(), random)
+        played.columns["target"] = self._targets(played)
 
+        settings = self.settings.optimiser
         length = min(settings.sequence, played.live_steps())
         windows = [team.steps(start, start + length) for team in played.teams() for start in _starts(team, length)]
         agent_steps = length * sum(len(window.group) for window in windows)
-        updates = max(1, round(agent_steps / self.world.spec.agents / settings.batch))
+        updates = max(settings.round_updates, round(agent_steps / self.world.spec.agents / settings.batch))
         for picks in np.array_split(random.permutation(len(windows)), min(updates, len(windows))):
             self._update(side_by_side([windows[pick] for pick in picks]))
+
+    def _epsilon(self) -> float:
+        """The share of random actions. A stochastic policy explores by itself."""
+        if self.settings.objective != "greedy-q":
+            return 0.0
+        return max(EPSILON_END, EPSILON_START * (1 - 2 * self.done))
+
+    def _targets(self, played: Experience) -> Tensor:
+        """The λ-returns [steps, agents]. Under MRF they have a last axis of heads, as the values do."""
+        value = played.zero_if_terminated(played["value"])
+        alpha = 0 if self.settings.objective == "greedy-q" else self.progress.alpha
+        entropy_bonus = broadcastable(played["log_played"] * -alpha, value)
+        active = broadcastable(played["active"], value) if "active" in played.columns else None
+        settings = self.settings.learner
+        return losses.returns(self._rewards(played)[:-1], value, entropy_bonus, settings.gamma, settings.trace, active)
 
     def _rewards(self, played: Experience) -> Tensor:
         return played["reward"]
 
-    def _teams(self, random: np.random.Generator) -> list[tuple[World, int]]:
-        """The run's own world, and for a share of the agents, one with another team at the same density."""
-        worlds, agents = self.copies, self.world.spec.agents
-        if self.settings.episodes:
-            worlds = min(worlds, self.settings.episodes - self.progress.episodes)
-        others = int(worlds * self.settings.other_teams)
-        if not others:
-            return [(self.world, worlds)]
-        team = round(agents * math.exp(random.uniform(math.log(1 / 4), math.log(5))))
-        team = min(max(team, len(self.world.spec.groups)), max(agents, LARGEST_OTHER_TEAM))
-        return [(self.world, worlds - others), (self._resize(team), max(1, round(others * agents / team)))]
+    def _episode_counts(self, random: np.random.Generator) -> list[tuple[World, int]]:
+        """The run's own world, and for a share of the agents, one with another team size at the same density."""
+        agents = self.world.spec.agents
+        episodes = self.parallel_episodes
+        if self.settings.budget.episodes:
+            episodes = min(episodes, self.settings.budget.episodes - self.progress.episodes)
+        replaced = int(episodes * self.settings.learner.other_teams)
+        if not replaced:
+            return [(self.world, episodes)]
+        team_size = round(agents * math.exp(random.uniform(math.log(1 / 4), math.log(5))))
+        team_size = min(max(team_size, len(self.world.spec.groups)), max(agents, LARGEST_OTHER_TEAM))
+        other_episodes = max(1, round(replaced * agents / team_size))
+        return [(self.world, episodes - replaced), (self._resized_world(team_size), other_episodes)]
 
 
 def _starts(team: Experience, length: int) -> list[int]:
-    """Of the windows that cover an episode, with as little overlap as may be."""
+    """The first steps of the windows that cover an episode, with as little overlap as may be."""
     steps = team.live_steps()
     return [round(start) for start in np.linspace(0, max(0, steps - length), math.ceil(steps / length))]

@@ -1,18 +1,21 @@
-"""What all learners share: the budget, the optimiser's step, and a round's figures."""
+"""What all learners share: the budget, the optimiser's step, the inputs' statistics, and a round's figures."""
 
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
-from msgspec import Struct
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...onboard.errors import CoveyError
 from ...worlds.contract import Scores, World, join_scores
+from ..interrupts import Interrupts
+from ..network.hgrn import Hgrn
+from ..network.normaliser import InputStatistics
 from ..network.shape import Shape
+from ..progress import Progress
 from ..settings import Settings
 from .optimiser import Optimiser
 
@@ -24,33 +27,25 @@ FULL_RATE_UPDATES = 1500
 """After so many, a decaying learning rate also falls with their square root: a long run needs smaller steps."""
 
 
-class Progress(Struct):
-    """All that a learner holds besides tensors."""
-
-    alpha: float
-    rounds: int = 0
-    episodes: int = 0
-    updates: int = 0
-    seconds: float = 0.0
-    validated: int = 0
-    """The updates at the last validation."""
-    best: float | None = None
-    steps: int = 0
-    teacher_alphas: list[float] = []
-    reward_scale: float = 0.0
-    """Measured, if the settings leave it open, in the first round that has any reward."""
-
-
 class Learner(ABC):
+    """Learns in rounds. A round plays some episodes and updates the weights."""
+
+    model: nn.Module
+    """All that is trained. Its `policy` is the network that is exported."""
     optimiser: Optimiser
 
     def __init__(self, world: World, settings: Settings) -> None:
-        self.world, self.settings = world, settings
-        self.progress = Progress(settings.alpha)
-        self.copies = min(settings.worlds, max(1, ROUND_AGENT_STEPS // (world.spec.agents * world.spec.steps)))
-        self.device = _device(settings.device)
+        self.world = world
+        self.settings = settings
+        self.device = _find_device(settings.run.device)
+        self.progress = Progress(settings.learner.alpha)
+        self.interrupts = Interrupts()
+        """A learner calls its world inside `interrupts.allowed()`, and changes nothing of its own there."""
+        fitting = max(1, ROUND_AGENT_STEPS // (world.spec.agents * world.spec.steps))
+        self.parallel_episodes = min(settings.learner.worlds, fitting)
+        self._statistics = [InputStatistics(group.inputs).to(self.device) for group in world.spec.groups]
         self._figures: dict[str, list[float]] = defaultdict(list)
-        torch.manual_seed(settings.seed)
+        self._seed_torch(settings.run.seed)
 
     @abstractmethod
     def _round(self, random: np.random.Generator) -> None:
@@ -61,60 +56,82 @@ class Learner(ABC):
         """Each episode's scores on a clean radio, without exploring or learning."""
 
     @abstractmethod
-    def modules(self) -> dict[str, torch.nn.Module]:
-        """What a checkpoint holds. The network that flies is `policy` in `model`."""
-
-    @abstractmethod
     def policy(self) -> tuple[Shape, float]:
-        """That network's shape and temperature."""
+        """The shape and the temperature of the network that is exported."""
+
+    def modules(self) -> dict[str, nn.Module]:
+        """What a checkpoint holds, by the prefix of its tensors' names."""
+        modules = {"model": self.model}
+        if self._normalises:
+            modules["statistics"] = nn.ModuleList(self._statistics)
+        return modules
 
     def round(self) -> dict[str, float]:
         """One round, and its figures. It depends only on the weights, the progress, and any replay buffer."""
         self._figures.clear()
-        self._round(np.random.default_rng([self.settings.seed, self.progress.rounds]))
+        self._round(np.random.default_rng([self.settings.run.seed, self.progress.rounds]))
         self.progress.rounds += 1
-        return {name: float(np.mean(values)) for name, values in self._figures.items()} | {"alpha": self.progress.alpha}
+        figures = {name: float(np.mean(values)) for name, values in self._figures.items()}
+        return figures | {"alpha": self.progress.alpha}
 
     @property
     def done(self) -> float:
         """The share of the budget that is spent."""
-        settings, progress = self.settings, self.progress
-        budgets = settings.minutes * 60, settings.episodes, settings.total_steps
-        spent = progress.seconds, progress.episodes, progress.steps
-        return min(1.0, max(used / (budget or math.inf) for used, budget in zip(spent, budgets, strict=True)))
+        budget = self.settings.budget
+        by_time = self.progress.seconds / (budget.minutes * 60 or math.inf)
+        by_episodes = self.progress.episodes / (budget.episodes or math.inf)
+        by_steps = self.progress.steps / (budget.total_steps or math.inf)
+        return min(1.0, max(by_time, by_episodes, by_steps))
 
-    def _in_batches(self, episodes: int, play: Callable[[range], None]) -> Scores:
+    @property
+    def _normalises(self) -> bool:
+        return self.policy()[0].normalised
+
+    def _update_normalisers(self, observations: Tensor, group: Tensor) -> None:
+        """Add padded observations [rows, inputs] to the statistics of their groups [rows], and pass those on."""
+        networks = [part for module in self.modules().values() for part in module.modules() if isinstance(part, Hgrn)]
+        for number, statistics in enumerate(self._statistics):
+            statistics.add(observations[group == number][:, : len(statistics.mean)])
+            for network in networks:
+                normaliser = network.group(number).normaliser
+                assert normaliser
+                statistics.apply_to(normaliser)
+
+    def _seed_torch(self, seed: int) -> None:
+        """Seed only the generators that this learner draws from, which torch.manual_seed would not keep to."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed_all(seed)
+
+    def _score_in_batches(self, episodes: int, play: Callable[[range], object]) -> Scores:
         scores = []
-        for first in range(0, episodes, self.copies):
-            play(range(first, min(episodes, first + self.copies)))
-            scores.append(self.world.scores())
+        with self.interrupts.allowed():
+            for first in range(0, episodes, self.parallel_episodes):
+                play(range(first, min(episodes, first + self.parallel_episodes)))
+                scores.append(self.world.scores())
         return join_scores(scores)
 
-    def _step(self, terms: dict[str, Tensor], *unlogged: Tensor) -> None:
-        learning_rate = self.settings.learning_rate
-        if self.settings.decay:
-            learning_rate *= (1 - 0.99 * self.done) * math.sqrt(
-                FULL_RATE_UPDATES / max(FULL_RATE_UPDATES, self.progress.updates)
-            )
+    def _step(self, terms: Mapping[str, Tensor], *unlogged: Tensor) -> None:
+        """Take one step down the sum of these losses."""
+        learning_rate = self.settings.optimiser.learning_rate
+        if self.settings.optimiser.decay:
+            slowing = math.sqrt(FULL_RATE_UPDATES / max(FULL_RATE_UPDATES, self.progress.updates))
+            learning_rate *= (1 - 0.99 * self.done) * slowing
         losses = torch.stack([*terms.values(), *unlogged])
         self.optimiser.step(losses.sum(), learning_rate)
         self.progress.updates += 1
-        for name, loss in zip(terms, losses.tolist(), strict=False):
-            self._figures[f"{name}_loss"].append(loss)
+        self._log({f"{name}_loss": loss for name, loss in zip(terms, losses.tolist(), strict=False)})
 
-    def _note_scores(self) -> None:
-        for name, values in self.world.scores().items():
-            self._figures[name].append(values.mean())
+    def _log(self, figures: Mapping[str, float]) -> None:
+        """The round reports the mean of each figure's values."""
+        for name, value in figures.items():
+            self._figures[name].append(value)
 
-    def _note_heads(self, names: list[str], shares: Tensor, q: Tensor) -> None:
-        """Which reward is trusted: λ [..., teachers], and Q [..., heads]."""
-        shares, q = shares.flatten(0, -2), q.flatten(0, -2)
-        for figure, values in {"lambda": shares.mean(0), "q_mean": q.mean(0), "q_variance": q.var(0, False)}.items():
-            for name, value in zip(names, values.tolist(), strict=False):
-                self._figures[f"{figure}/{name}"].append(value)
+    def _log_scores(self) -> None:
+        self._log({name: values.mean() for name, values in self.world.scores().items()})
 
 
-def _device(name: str) -> torch.device:
+def _find_device(name: str) -> torch.device:
     kind, _, number = name.partition(":")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise CoveyError(

@@ -1,4 +1,7 @@
-"""The losses. Equation numbers are those of the Soft-HGRN supplement. Actions run along the last axis."""
+"""Targets and losses, apart from SAC's, which are in `sac.py`.
+
+Equation numbers are those of the Soft-HGRN supplement. Actions run along the last axis.
+"""
 
 import torch
 from torch import Tensor
@@ -8,6 +11,7 @@ TRUST = 0.2
 
 
 def taken(per_action: Tensor, action: Tensor) -> Tensor:
+    """Pick each row's value for the action that was taken."""
     return per_action.gather(-1, action.unsqueeze(-1)).squeeze(-1)
 
 
@@ -16,13 +20,8 @@ def entropy(log_policy: Tensor) -> Tensor:
 
 
 def soft_value(q: Tensor, alpha: float) -> Tensor:
-    """S2."""
+    """A state's value under soft Q-learning (S2)."""
     return alpha * (q / alpha).logsumexp(-1)
-
-
-def actor_value(q: Tensor, log_policy: Tensor, alpha: float) -> Tensor:
-    """S3, as an exact sum."""
-    return (log_policy.exp() * (q - alpha * log_policy)).sum(-1)
 
 
 def returns(
@@ -57,22 +56,22 @@ def split_soft_q_loss(
     independent of α and of the rewards' scale. That makes its steps large, so a sample is left out once π has
     moved TRUST in its direction since it was played.
     """
-    error = _standard(target - value - alpha * log_taken).detach()
+    error = _standardised(target - value - alpha * log_taken).detach()
     trusted = error.sign() * ((log_taken - log_played).exp() - 1) < TRUST
     return q_loss(value + alpha * log_taken.detach(), target), -(trusted * error * log_taken).mean()
 
 
-def actor_loss(q: Tensor, log_policy: Tensor, alpha: float) -> Tensor:
-    """S4 with S5's baseline, as exact sums. Its gradient is that of −S3."""
-    advantage = q - alpha * log_policy - actor_value(q, log_policy, alpha).unsqueeze(-1)
-    return -((log_policy.exp() * advantage).detach() * log_policy).sum(-1).mean()
-
-
 def ppo_loss(log_taken: Tensor, log_played: Tensor, advantage: Tensor) -> Tensor:
     """The clipped objective of Schulman et al. (2017), on standardised advantages."""
-    ratio, advantage = (log_taken - log_played).exp(), _standard(advantage)
+    ratio = (log_taken - log_played).exp()
+    advantage = _standardised(advantage)
     return -torch.minimum(ratio * advantage, ratio.clamp(1 - TRUST, 1 + TRUST) * advantage).mean()
 
 
-def _standard(advantage: Tensor) -> Tensor:
+def error_size(squared_error: Tensor) -> Tensor:
+    """A critic's root mean square error. An actor's loss is divided by it, to be independent of the rewards' scale."""
+    return squared_error.detach().sqrt() + 1e-8
+
+
+def _standardised(advantage: Tensor) -> Tensor:
     return (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)

@@ -1,4 +1,4 @@
-"""The networks that a learner trains, and what their outputs mean under each loss."""
+"""The networks that a swarm's learner trains, and what their outputs mean under each objective."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,57 +9,80 @@ from torch import Tensor, nn
 
 from ...onboard.policy.world_spec import WorldSpec
 from ...worlds.contract import TrainingHints
-from ..fusion.heads import Fused, FusionHeads
+from ..fusion.heads import FusionHeads, FusionOutput
 from ..network.baseline import Baseline
-from ..network.hgrn import NO_ACTION, Hgrn, Output
+from ..network.hgrn import NO_ACTION, GroupNetwork, Hgrn, Output
 from ..network.routing import Router
 from ..network.shape import Shape
 from ..settings import Settings
-from . import losses
+from . import losses, sac
+
+CENTRAL_CRITIC_EXCHANGES = 2
 
 
-class Verdict(NamedTuple):
-    """What a model makes of some steps; each [steps, agents, ...]."""
+class Prediction(NamedTuple):
+    """What a model computes for some steps. Each tensor is [steps, agents, ...]."""
 
     log_policy: Tensor
     q: Tensor
     value: Tensor
     outputs: dict[str, Output]
-    fused: Fused | None = None
-    """Under MRF, where `q` and `value` have a last axis of heads. `features` is what those share."""
-    features: Tensor | None = None
+    """Each network's own outputs, by its name."""
+    from_baseline: bool = False
+    """The value is the baseline's, not one that follows from Q."""
+    fusion: FusionOutput | None = None
+    """Under MRF, where `q` and `value` have a last axis of heads."""
+    fusion_features: Tensor | None = None
+    """What MRF's heads share."""
 
-    def only(self, rows: Tensor) -> "Verdict":
-        """`rows` is true [steps, agents] for those to keep, which then lie along one axis."""
-        outputs = {name: Output(*(part[rows] for part in output)) for name, output in self.outputs.items()}
-        fused = self.fused and Fused(*(part[rows] for part in self.fused))
-        return Verdict(self.log_policy[rows], self.q[rows], self.value[rows], outputs, fused, self.features)
+    @property
+    def allowed(self) -> Tensor:
+        """Which actions each agent may take."""
+        return self.outputs["policy"].scores > NO_ACTION
+
+    def only(self, rows: Tensor) -> "Prediction":
+        """`rows` [steps, agents] is true for those to keep, which then lie along one axis."""
+        return self._replace(
+            log_policy=self.log_policy[rows],
+            q=self.q[rows],
+            value=self.value[rows],
+            outputs={name: Output(*(part[rows] for part in output)) for name, output in self.outputs.items()},
+            fusion=None if self.fusion is None else FusionOutput(*(part[rows] for part in self.fusion)),
+        )
 
 
 class Model(nn.Module):
-    """The `policy` network, which flies; a `critic` for the actor-critics; and, without replay, a baseline.
+    """The `policy` network, which is exported; a `critic` for the actor-critics; and, without replay, a baseline.
 
     With a baseline V, Q is V plus the network's advantages, and a stochastic policy's scores are logits.
     """
 
-    def __init__(self, settings: Settings, spec: WorldSpec, aids: TrainingHints | None, shaping_terms: int = 0) -> None:
+    def __init__(
+        self, settings: Settings, spec: WorldSpec, hints: TrainingHints | None, shaping_terms: int = 0
+    ) -> None:
         super().__init__()
         self.objective = settings.objective
-        self.central_critic = settings.central_critic
-        shape = _shape(settings, spec, aids)
+        self.central_critic = settings.network.central_critic
+        shape = _policy_shape(settings, spec, hints)
         self.networks: dict[str, Hgrn] = {"policy": Hgrn(shape)}
         if self.objective in ("sac", "mrf"):
-            central = {"exchanges": 2, "spatial_width": 0} if settings.central_critic else {}
-            self.networks["critic"] = Hgrn(msgspec.structs.replace(shape, **central))
+            self.networks["critic"] = Hgrn(_critic_shape(shape, self.central_critic))
         for name, network in self.networks.items():
             self.add_module(name, network)
             for group in range(len(spec.groups)):
-                _initialise(network, group, aids)
-        self.judge = list(self.networks)[-1]
-        summary, privileged = self.networks[self.judge].member(0).summary_size, aids.privileged.size if aids else 0
-        sizes = summary, privileged, settings.width, len(spec.groups)
-        self.fusion = FusionHeads(*sizes, max(shape.outputs), shaping_terms + 2) if self.objective == "mrf" else None
-        self.baseline = None if settings.replay or self.fusion else Baseline(*sizes)
+                _initialise(network.group(group), group, hints)
+
+        self.q_network = "critic" if "critic" in self.networks else "policy"
+        """The name of the network whose scores give Q."""
+        summary_size = self.networks[self.q_network].group(0).summary_size
+        privileged_size = hints.privileged.size if hints else 0
+        sizes = (summary_size, privileged_size, shape.width, len(spec.groups))
+        self.fusion: FusionHeads | None = None
+        self.baseline: Baseline | None = None
+        if self.objective == "mrf":
+            self.fusion = FusionHeads(*sizes, actions=max(shape.outputs), heads=shaping_terms + 2)
+        elif not settings.replay.replay:
+            self.baseline = Baseline(*sizes)
 
     def temperature(self, alpha: float) -> float:
         """The policy is softmax(scores / temperature); 0 stands for the best score alone."""
@@ -67,61 +90,80 @@ class Model(nn.Module):
             return 0.0
         return alpha if self.objective == "soft-q" and self.baseline is None else 1.0
 
-    def forward(self, seen: Mapping[str, Tensor], group: Tensor, posts: Mapping[str, Router], alpha: float) -> Verdict:
-        """`seen` holds `sensed`, `privileged`, any `allowed`, and each network's GRU states under its name."""
-        outputs = {name: net(seen["sensed"], seen[name], group, posts[name]) for name, net in self.networks.items()}
-        if "allowed" in seen:
-            outputs = {
-                name: output._replace(scores=output.scores.where(seen["allowed"], NO_ACTION))
-                for name, output in outputs.items()
-            }
-        q, log_policy = outputs[self.judge].scores, outputs["policy"].scores
-        log_policy = (log_policy / (self.temperature(alpha) or 1e-6)).log_softmax(-1)
+    def forward(
+        self, columns: Mapping[str, Tensor], group: Tensor, routers: Mapping[str, Router], alpha: float
+    ) -> Prediction:
+        """`columns` holds `inputs`, `privileged`, any `allowed`, and each network's GRU states under its name."""
+        outputs = self._run_networks(columns, group, routers)
+        q = outputs[self.q_network].scores
+        summary = outputs[self.q_network].summary
+        log_policy = (outputs["policy"].scores / (self.temperature(alpha) or 1e-6)).log_softmax(-1)
         if self.fusion:
-            features = self.fusion.features(outputs[self.judge].summary, seen["privileged"])
+            features = self.fusion.features(summary, columns["privileged"])
             fused = self.fusion(features, group, log_policy, q > NO_ACTION, alpha)
-            return Verdict(log_policy, fused.q, fused.value, outputs, fused, features)
+            return Prediction(log_policy, fused.q, fused.value, outputs, fusion=fused, fusion_features=features)
+
         if self.objective == "sac":
-            value = losses.actor_value(q, log_policy.detach(), alpha)
+            value = sac.state_value(log_policy.detach(), q, alpha)
         elif self.objective == "greedy-q":
             value = q.amax(-1)
         elif self.baseline is None:
             value = losses.soft_value(q, alpha)
-        else:
-            q, value = alpha * log_policy, q.new_zeros(q.shape[:-1])
-        if self.baseline is not None:
-            baseline = self.baseline(outputs[self.judge].summary, seen["privileged"], group)
-            q, value = q + (baseline - value).unsqueeze(-1), baseline
-        return Verdict(log_policy, q, value, outputs)
+        else:  # the scores are logits, so they give only the advantages
+            q = alpha * log_policy
+            value = q.new_zeros(q.shape[:-1])
+        if self.baseline is None:
+            return Prediction(log_policy, q, value, outputs)
+        baseline = self.baseline(summary, columns["privileged"], group)
+        return Prediction(log_policy, q + (baseline - value).unsqueeze(-1), baseline, outputs, from_baseline=True)
+
+    def _run_networks(
+        self, columns: Mapping[str, Tensor], group: Tensor, routers: Mapping[str, Router]
+    ) -> dict[str, Output]:
+        outputs = {}
+        for name, network in self.networks.items():
+            inputs = columns["inputs"]
+            if network.shape.normalised:  # hand-made features, in contrast, come ready from the world
+                inputs = network.preprocess(inputs, group)
+            output = network(inputs, columns[name], group, routers[name])
+            if "allowed" in columns:
+                output = output._replace(scores=output.scores.where(columns["allowed"], NO_ACTION))
+            outputs[name] = output
+        return outputs
 
 
-def _shape(settings: Settings, spec: WorldSpec, aids: TrainingHints | None) -> Shape:
+def _policy_shape(settings: Settings, spec: WorldSpec, hints: TrainingHints | None) -> Shape:
+    network = settings.network
     return Shape(
         inputs=tuple(group.inputs for group in spec.groups),
         outputs=tuple(group.actions for group in spec.groups),
-        width=settings.width,
-        heads=settings.heads,
-        head_width=settings.head_width,
-        exchanges=settings.exchanges,
-        gru=settings.gru,
-        skip=settings.skip,
-        deep=settings.deep,
-        features=aids.features.size if aids else 0,
-        spatial_width=settings.note if aids and settings.exchanges else 0,
+        width=network.width,
+        heads=network.heads,
+        head_width=network.head_width,
+        exchanges=network.exchanges,
+        gru=network.gru,
+        skip=network.skip,
+        deep=network.deep,
+        features=hints.features.size if hints else 0,
+        spatial_width=network.note if hints and network.exchanges else 0,
         r_com=spec.r_com or 1,
-        belief=aids.belief.size if aids and settings.belief else 0,
-        hierarchy=settings.hierarchy,
+        belief=hints.belief.size if hints and settings.learner.belief else 0,
+        hierarchy=network.hierarchy,
+        normalised=network.normalise and not hints,
     )
 
 
+def _critic_shape(policy: Shape, central: bool) -> Shape:
+    return msgspec.structs.replace(policy, exchanges=CENTRAL_CRITIC_EXCHANGES, spatial_width=0) if central else policy
+
+
 @torch.no_grad()
-def _initialise(network: Hgrn, group: int, aids: TrainingHints | None) -> None:
-    member = network.member(group)
-    for layer in member.modules():
+def _initialise(network: GroupNetwork, group: int, hints: TrainingHints | None) -> None:
+    for layer in network.modules():
         if isinstance(layer, nn.Linear):
             nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
             nn.init.zeros_(layer.bias)
-    member.head.weight.mul_(0.01)
-    if aids:
-        member.first_map.copy_(torch.from_numpy(aids.feature_weights[group]))
-        member.first_bias.copy_(torch.from_numpy(aids.feature_biases[group]))
+    network.head.weight.mul_(0.01)
+    if hints:
+        network.feature_weights.copy_(torch.from_numpy(hints.feature_weights[group]))
+        network.feature_bias.copy_(torch.from_numpy(hints.feature_biases[group]))

@@ -10,109 +10,152 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...onboard.radio.model import Radio, Reception
-from ...worlds.contract import AgentStatus, Floats, HintedWorld, TrainingHints, World, is_over
-from ..network.hgrn import NO_ACTION
-from ..network.routing import TickRouter
+from ...worlds.contract import AgentStatus, HintedWorld, TrainingHints, World, is_over
+from ..network.routing import Ages, TickRouter
 from . import losses
 from .experience import Experience
-from .model import Model
+from .model import CENTRAL_CRITIC_EXCHANGES, Model, Prediction
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Copies of one world."""
+class Episodes:
+    """Episodes of one world, which are played at once."""
 
     world: World
-    episodes: range
+    numbers: range
     radio: Radio
+
+
+class _Worlds:
+    """Several worlds stepped together, with all their agents along one axis. Tensors are [1 step, agents, ...]."""
+
+    def __init__(self, episodes: Sequence[Episodes], exchanges: int, device: torch.device) -> None:
+        self._device = device
+        self._worlds = [each.world for each in episodes]
+        self._receptions = []
+        memberships = []
+        for each in episodes:
+            each.world.reset(each.radio.seed, each.numbers)
+            first_ticks = np.array(each.numbers) * (each.world.spec.steps + 1)
+            self._receptions.append(Reception(each.radio, exchanges, first_ticks))
+            memberships.append(np.tile(each.world.spec.membership(), (len(each.numbers), 1)))
+        self.group = self._join(memberships)[0]
+        self._boundaries = np.cumsum([membership.size for membership in memberships])[:-1]
+
+    def observe(self, hints: TrainingHints | None) -> dict[str, Tensor]:
+        if hints is None:
+            inputs = self._join([world.observe() for world in self._worlds])
+            columns = {"inputs": inputs, "privileged": inputs[..., :0]}
+        else:
+            hinted = cast(list[HintedWorld], self._worlds)
+            columns = {
+                "inputs": self._join([world.features(hints) for world in hinted]),
+                "privileged": self._join([world.privileged() for world in hinted]),
+            }
+        statuses = [status for world in self._worlds if (status := world.agent_status())]
+        if statuses:
+            for name in AgentStatus._fields:
+                columns[name] = self._join([getattr(status, name) for status in statuses])
+        return columns
+
+    def advance_radio(self) -> list[Ages]:
+        """Each world's ages of messages in this step."""
+        pairs = zip(self._receptions, self._worlds, strict=True)
+        return [reception.advance(world.neighbours()) for reception, world in pairs]
+
+    def step(self, actions: NDArray[np.int64], credit: bool) -> Tensor:
+        rewards = []
+        for world, chosen in zip(self._worlds, np.split(actions, self._boundaries), strict=True):
+            reward = world.step(chosen.reshape(-1, world.spec.agents))
+            rewards.append(cast(HintedWorld, world).credit() if credit else reward)
+        return self._join(rewards)
+
+    def shaping(self) -> Tensor:
+        return self._join([world.shaping() for world in self._worlds])
+
+    def are_over(self) -> bool:
+        return all(is_over(world) for world in self._worlds)
+
+    def _join(self, parts: Sequence[NDArray[np.generic]]) -> Tensor:
+        """Each world's [copies, agents, ...] -> [1, all agents, ...]."""
+        rows = [part.reshape(part.shape[0] * part.shape[1], *part.shape[2:]) for part in parts]
+        return torch.from_numpy(np.concatenate(rows)).to(self._device)[None]
 
 
 @torch.no_grad()
 def play(
     model: Model,
-    batches: Sequence[Batch],
-    aids: TrainingHints | None,
-    credit: bool,
+    episodes: Sequence[Episodes],
+    hints: TrainingHints | None,
     alpha: float,
-    epsilon: float,
     random: np.random.Generator,
+    *,
+    epsilon: float = 0.0,
+    credit: bool = False,
     shaping: bool = False,
 ) -> Experience:
-    """Every column has an entry for the state after the last step, too; its reward is 0.
+    """Play the episodes to their end.
 
-    A world with a `AgentStatus` adds its three columns. If all its episodes end early, the rest is zeros.
+    The result's columns are `inputs`, `privileged`, `action`, `log_played` (the log probability of that action),
+    `value`, `reward`, each network's GRU state under its name, `shaping` if it is asked for, and the three of an
+    `AgentStatus` if the world has one. Each has an entry for the state after the last step too, whose reward is 0.
+    If all episodes end early, the rest is zeros.
     """
-    policy = model.networks["policy"].shape
+    shape = model.networks["policy"].shape
     device = next(model.parameters()).device
-    steps, groups = batches[0].world.spec.steps, policy.pools
-
-    def gather(parts: Sequence[NDArray[np.generic]]) -> Tensor:
-        """Each batch's [copies, agents, ...] -> [all agents, ...]."""
-        rows = [part.reshape(part.shape[0] * part.shape[1], *part.shape[2:]) for part in parts]
-        return torch.from_numpy(np.concatenate(rows)).to(device)
-
-    receptions = []
-    for batch in batches:
-        batch.world.reset(batch.radio.seed, batch.episodes)
-        receptions.append(Reception(batch.radio, policy.exchanges, np.array(batch.episodes) * (steps + 1)))
-    worlds = [batch.world for batch in batches]
-    group = gather([np.tile(batch.world.spec.membership(), (len(batch.episodes), 1)) for batch in batches])
-    cuts = np.cumsum([len(batch.episodes) * batch.world.spec.agents for batch in batches])[:-1]
-    posts = {name: TickRouter(group, groups) for name in model.networks}
-    states = {name: torch.zeros(1, len(group), net.shape.state, device=device) for name, net in model.networks.items()}
+    steps = episodes[0].world.spec.steps
+    worlds = _Worlds(episodes, shape.exchanges, device)
+    routers = {name: TickRouter(worlds.group, shape.attention_groups) for name in model.networks}
+    states = {
+        name: torch.zeros(1, len(worlds.group), network.shape.state_size, device=device)
+        for name, network in model.networks.items()
+    }
     columns: dict[str, Tensor] = {}
-    heard = []
+    ages_by_step = []
 
     for step in range(steps + 1):
-        sensed, privileged = zip(*(_sense(world, aids) for world in worlds), strict=True)
-        seen = {"sensed": gather(sensed)[None], "privileged": gather(privileged)[None], **states}
-        if statuses := [status for world in worlds if (status := world.agent_status())]:
-            seen |= {name: gather(parts)[None] for name, *parts in zip(AgentStatus._fields, *statuses, strict=True)}
-        going_on = step < steps and not all(map(is_over, worlds))
-        heard.append([reception.advance(w.neighbours()) for reception, w in zip(receptions, worlds, strict=True)])
-        for name, post in posts.items():
-            central = name == "critic" and model.central_critic
-            post.advance([np.zeros((2, *ages.shape[1:]), np.int8) for ages in heard[-1]] if central else heard[-1])
-        verdict = model(seen, group, posts, alpha)
-        states = {name: output.state for name, output in verdict.outputs.items()}
+        row = worlds.observe(hints) | states
+        ended = step == steps or worlds.are_over()
+        ages = worlds.advance_radio()
+        ages_by_step.append(ages)
+        for name, router in routers.items():
+            router.advance(_all_linked(ages) if name == "critic" and model.central_critic else ages)
+        prediction = model(row, worlds.group, routers, alpha)
+        states = {name: output.state for name, output in prediction.outputs.items()}
 
-        actions = _choose(verdict.log_policy[0], verdict.outputs["policy"].scores[0], epsilon, random)
-        seen["action"] = torch.from_numpy(actions).to(device)[None]
-        seen["value"], seen["log_played"] = verdict.value, losses.taken(verdict.log_policy, seen["action"])
-        if going_on:
-            pairs = zip(worlds, np.split(actions, cuts), strict=True)
-            seen["reward"] = gather([_step(world, chosen, credit) for world, chosen in pairs])[None]
+        actions = _sample_actions(prediction, epsilon, random)
+        row["action"] = torch.from_numpy(actions).to(device)[None]
+        row["value"] = prediction.value
+        row["log_played"] = losses.taken(prediction.log_policy, row["action"])
+        if not ended:
+            row["reward"] = worlds.step(actions, credit)
             if shaping:
-                seen["shaping"] = gather([world.shaping() for world in worlds])[None]
-        for name, value in seen.items():
+                row["shaping"] = worlds.shaping()
+
+        for name, value in row.items():
             if name not in columns:
-                dtype = states[name].dtype if name in states else value.dtype
+                dtype = states[name].dtype if name in states else value.dtype  # states may be bf16 after the first
                 columns[name] = value.new_zeros(steps + 1, *value.shape[1:], dtype=dtype)
             columns[name][step] = value[0]
-        if not going_on:
+        if ended:
             break
-    heard += heard[-1:] * (steps + 1 - len(heard))
-    by_batch = [np.stack(ages) for ages in zip(*heard, strict=True)]
-    return Experience(columns, [ages[:, :, copy] for ages in by_batch for copy in range(ages.shape[2])], group)
+
+    ages_by_step += [ages_by_step[-1]] * (steps + 1 - len(ages_by_step))
+    ages_by_world = [np.stack(each) for each in zip(*ages_by_step, strict=True)]
+    ages_by_team = [each[:, :, copy] for each in ages_by_world for copy in range(each.shape[2])]
+    return Experience(columns, ages_by_team, worlds.group)
 
 
-def _sense(world: World, aids: TrainingHints | None) -> tuple[Floats, Floats]:
-    if aids is None:
-        observation = world.observe()
-        return observation, observation[..., :0]
-    return cast(HintedWorld, world).features(aids), cast(HintedWorld, world).privileged()
+def _all_linked(ages: Sequence[Ages]) -> list[Ages]:
+    """What a central critic receives: a fresh message from every agent."""
+    return [np.zeros((CENTRAL_CRITIC_EXCHANGES, *each.shape[1:]), np.int8) for each in ages]
 
 
-def _step(world: World, actions: NDArray[np.int64], credit: bool) -> Floats:
-    reward = world.step(actions.reshape(-1, world.spec.agents))
-    return cast(HintedWorld, world).credit() if credit else reward
-
-
-def _choose(log_policy: Tensor, scores: Tensor, epsilon: float, random: np.random.Generator) -> NDArray[np.int64]:
-    """Sample the policy, or with chance `epsilon` any action that the agent has."""
-    weights = log_policy.exp()
+def _sample_actions(prediction: Prediction, epsilon: float, random: np.random.Generator) -> NDArray[np.int64]:
+    """Sample the policy, or with chance `epsilon` any action that the agent may take."""
+    probabilities = prediction.log_policy[0].exp()
     if epsilon:
-        allowed = scores > NO_ACTION
-        weights = (1 - epsilon) * weights + epsilon * allowed / allowed.sum(-1, keepdim=True)
-    totals = weights.cumsum(-1).cpu().numpy()
+        allowed = prediction.allowed[0]
+        probabilities = (1 - epsilon) * probabilities + epsilon * allowed / allowed.sum(-1, keepdim=True)
+    totals = probabilities.cumsum(-1).cpu().numpy()
     return np.asarray((totals < random.random((len(totals), 1)) * totals[:, -1:]).sum(-1))

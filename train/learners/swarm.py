@@ -1,140 +1,156 @@
-"""What the learners of HGRN share: the model, its temperature, and one update from a window with targets."""
+"""What the learners of HGRN share: playing, the temperature, and one update from a window with targets."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ...onboard.radio.model import Radio
 from ...worlds.contract import HintedWorld, Scores, World
-from ..network.hgrn import NO_ACTION
-from ..network.products import products
+from ..network.precision import matmul_context
 from ..network.routing import WindowRouter
 from ..network.shape import Shape
 from ..network.symmetry import Symmetry
 from ..settings import Settings
-from . import losses
+from . import losses, rewards
 from .experience import Experience
 from .learner import TRAINING_SEEDS, Learner
-from .model import Model, Verdict
+from .model import CENTRAL_CRITIC_EXCHANGES, Model, Prediction
+from .objectives import OBJECTIVES, LossTerms
 from .optimiser import Optimiser
-from .play import Batch, play
+from .play import Episodes, play
 
-RETURN_SIZE = 2.0
-"""What an unknown reward is scaled to: the root mean square of its first discounted returns."""
+LEAST_ALPHA_SHARE = 1e-3
+"""The temperature never falls below this share of its first value."""
 
 
 class SwarmLearner(Learner):
+    model: Model
+
     def __init__(self, world: World, settings: Settings) -> None:
         super().__init__(world, settings)
-        self.aids = world.training_hints() if settings.aids and isinstance(world, HintedWorld) else None
-        self.model = Model(settings, world.spec, self.aids, len(world.shaping_names)).to(self.device)
-        symmetry = Symmetry(self.model, self.aids) if self.aids and settings.symmetry else None
-        self.optimiser = Optimiser(self.model, settings, symmetry)
-        self._precision = products(self.device, settings.precision == "auto", settings.width)
+        self.hints = world.training_hints() if settings.network.aids and isinstance(world, HintedWorld) else None
+        self.model = Model(settings, world.spec, self.hints, len(world.shaping_names)).to(self.device)
+        symmetry = Symmetry(self.model, self.hints) if self.hints and settings.network.symmetry else None
+        self.optimiser = Optimiser(self.model, settings.optimiser, symmetry)
+        self._precision = matmul_context(self.device, settings.run.precision == "auto", settings.network.width)
 
     def evaluate(self, seed: int, episodes: int) -> Scores:
         random = np.random.default_rng(seed)
 
-        def play_batch(batch: range) -> None:
+        def play_batch(numbers: range) -> None:
             with self._precision():
-                batches = [Batch(self.world, batch, Radio(seed=seed))]
-                play(self.model, batches, self.aids, False, self.progress.alpha, 0.0, random)
+                play(
+                    self.model,
+                    [Episodes(self.world, numbers, Radio(seed=seed))],
+                    self.hints,
+                    self.progress.alpha,
+                    random,
+                )
 
-        return self._in_batches(episodes, play_batch)
+        return self._score_in_batches(episodes, play_batch)
 
     def policy(self) -> tuple[Shape, float]:
         return self.model.networks["policy"].shape, self.model.temperature(self.progress.alpha)
 
-    def modules(self) -> dict[str, torch.nn.Module]:
-        return {"model": self.model}
-
-    def _play(self, counts: Sequence[tuple[World, int]], epsilon: float, random: np.random.Generator) -> Experience:
-        """Play so many episodes of each world. The first is the run's own, and gives the figures."""
-        batches = []
-        for world, count in counts:
-            loss = max(0.0, random.uniform(-1, 1)) * self.settings.loss  # half of all rounds lose nothing
-            episodes = range(self.progress.episodes, self.progress.episodes + count)
-            batches.append(Batch(world, episodes, Radio(loss=loss, seed=TRAINING_SEEDS + self.settings.seed)))
-            self.progress.episodes += count
-        credit = self.settings.credit and isinstance(self.world, HintedWorld)
-        shaping = self.settings.shaping or self.settings.objective == "mrf"
-        with self._precision():
-            experience = play(self.model, batches, self.aids, credit, self.progress.alpha, epsilon, random, shaping)
-        if "shaping" in experience.columns and self.settings.objective != "mrf":
-            experience["reward"].add_(experience.columns.pop("shaping").sum(-1))
-        terms = experience["shaping"].abs().sum(-1) if "shaping" in experience.columns else 0
-        scale = self.settings.reward_scale or self._measured_scale(experience["reward"] + terms)
-        for name in {"reward", "shaping"} & experience.columns.keys():
-            experience[name].mul_(scale)
+    def collect(self, counts: Sequence[tuple[World, int]], epsilon: float, random: np.random.Generator) -> Experience:
+        """Play so many training episodes of each world. The first world is the run's own, and gives the figures."""
+        if self._normalises and not self.progress.episodes:
+            # What a network makes of inputs in unknown units is not worth learning from. This play only measures them.
+            self._measure_inputs(self._play(counts, epsilon, random))
+        experience = self._play(counts, epsilon, random)
+        if self._normalises:
+            self._measure_inputs(experience)
+        self._prepare_rewards(experience)
+        self.progress.episodes += sum(count for _, count in counts)
         self.progress.steps += sum(team.live_steps() for team in experience.teams())
-        self._note_scores()
+        self._log_scores()
         return experience
 
-    def _measured_scale(self, reward: Tensor) -> float:
-        if not self.progress.reward_scale and reward.any():
-            nothing = torch.zeros_like(reward)
-            earned = losses.returns(reward[:-1], nothing, nothing, self.settings.gamma, trace=1)
-            self.progress.reward_scale = RETURN_SIZE / earned[earned != 0].square().mean().sqrt().item()
-        return self.progress.reward_scale
-
-    def _judge(self, model: Model, window: Experience) -> Verdict:
-        pools = model.networks["policy"].shape.pools
-        posts = {name: WindowRouter(window.ages, window.group, pools) for name in model.networks}
+    def predict(self, model: Model, window: Experience) -> Prediction:
+        """Run a model, which may be a target model, over all steps of a window at once."""
+        groups = model.networks["policy"].shape.attention_groups
+        routers = {name: WindowRouter(window.ages, window.group, groups) for name in model.networks}
         if model.central_critic:
-            everyone = [np.zeros((len(ages), 2, *ages.shape[2:]), np.int8) for ages in window.ages]
-            posts["critic"] = WindowRouter(everyone, window.group, pools)
+            shapes = [(len(ages), CENTRAL_CRITIC_EXCHANGES, *ages.shape[2:]) for ages in window.ages]
+            routers["critic"] = WindowRouter([np.zeros(shape, np.int8) for shape in shapes], window.group, groups)
         with self._precision():
-            verdict: Verdict = model(window.columns, window.group, posts, self.progress.alpha)
-        return verdict
+            prediction: Prediction = model(window.columns, window.group, routers, self.progress.alpha)
+        return prediction
+
+    def _play(self, counts: Sequence[tuple[World, int]], epsilon: float, random: np.random.Generator) -> Experience:
+        settings = self.settings
+        episodes = []
+        first = self.progress.episodes
+        for world, count in counts:
+            loss = max(0.0, random.uniform(-1, 1)) * settings.learner.loss  # half of all rounds lose nothing
+            radio = Radio(loss=loss, seed=TRAINING_SEEDS + settings.run.seed)
+            episodes.append(Episodes(world, range(first, first + count), radio))
+            first += count
+        credit = settings.learner.credit and isinstance(self.world, HintedWorld)
+        shaping = settings.fusion.shaping or settings.objective == "mrf"
+        alpha = self.progress.alpha
+        with self._precision(), self.interrupts.allowed():
+            return play(
+                self.model, episodes, self.hints, alpha, random, epsilon=epsilon, credit=credit, shaping=shaping
+            )
+
+    def _measure_inputs(self, experience: Experience) -> None:
+        inputs = experience["inputs"]
+        group = experience.group.expand(inputs.shape[:2])
+        active = experience.columns.get("active", group >= 0)
+        self._update_normalisers(inputs[active], group[active])
+
+    def _prepare_rewards(self, experience: Experience) -> None:
+        settings = self.settings.learner
+        if "shaping" in experience.columns and self.settings.objective != "mrf":
+            experience["reward"].add_(experience.columns.pop("shaping").sum(-1))
+        rewards.credit_late_rewards(experience, settings.gamma)
+        if not (settings.reward_scale or self.progress.reward_scale):
+            sizes = experience["reward"]
+            if "shaping" in experience.columns:
+                sizes = sizes + experience["shaping"].abs().sum(-1)
+            self.progress.reward_scale = rewards.scale_for_returns(sizes, settings.gamma)
+        for name in experience.columns.keys() & rewards.REWARD_COLUMNS:
+            experience[name].mul_(settings.reward_scale or self.progress.reward_scale)
 
     def _update(self, window: Experience) -> None:
-        """One step towards the window's `target` column."""
-        verdict = self._judge(self.model, window)
-        if (active := window.columns.get("active")) is not None:
-            verdict, columns = verdict.only(active), {name: column[active] for name, column in window.columns.items()}
-            window = Experience(columns, [], window.group)
-        self._step(self._losses(verdict, window))
+        """Take one step towards the window's `target` column."""
+        prediction = self.predict(self.model, window)
+        active = window.columns.get("active")
+        if active is not None:
+            prediction = prediction.only(active)
+            window = Experience({name: column[active] for name, column in window.columns.items()}, [], window.group)
+        self._step(self._loss_terms(prediction, window))
         if self.settings.objective != "greedy-q":
-            entropy, allowed = losses.entropy(verdict.log_policy.detach()), verdict.outputs["policy"].scores > NO_ACTION
-            self.progress.alpha = self._tuned(self.progress.alpha, entropy, allowed)
-            self._figures["entropy"].append(entropy.mean().item())
+            entropy = losses.entropy(prediction.log_policy.detach())
+            self.progress.alpha = self._tuned_alpha(self.progress.alpha, entropy, prediction.allowed)
+            self._log({"entropy": entropy.mean().item()})
 
-    def _losses(self, verdict: Verdict, window: Experience) -> dict[str, Tensor]:
-        terms = self._objective(verdict, window)
-        for name, output in verdict.outputs.items():
-            if (facts := output.belief.shape[-1]) and not (name == "policy" and self._actor_waits()):
+    def _loss_terms(self, prediction: Prediction, window: Experience) -> LossTerms:
+        terms = self._objective(prediction, window)
+        outputs = dict(prediction.outputs)
+        if self._actor_waits():
+            del terms["policy"]
+            del outputs["policy"]
+        for output in outputs.values():
+            facts = output.belief.shape[-1]
+            if facts:
                 error = (output.belief - window["privileged"][..., :facts]).square().mean()
-                terms["belief"] = terms.get("belief", 0) + self.settings.belief * error
+                terms["belief"] = terms.get("belief", 0) + self.settings.learner.belief * error
         return terms
 
-    def _objective(self, verdict: Verdict, window: Experience) -> dict[str, Tensor]:
-        objective, alpha, target = self.settings.objective, self.progress.alpha, window["target"]
-        log_taken = losses.taken(verdict.log_policy, window["action"])
-        terms = {}
-        if objective == "soft-q" and self.model.baseline is not None:
-            terms["q"], terms["policy"] = losses.split_soft_q_loss(
-                verdict.value, log_taken, window["log_played"], target, alpha
-            )
-        elif objective == "ppo":
-            soft_target = target - alpha * window["log_played"]
-            terms["q"] = losses.q_loss(verdict.value, soft_target)
-            terms["policy"] = losses.ppo_loss(log_taken, window["log_played"], soft_target - window["value"])
-        else:
-            terms["q"] = losses.q_loss(losses.taken(verdict.q, window["action"]), target)
-        if objective == "sac" and not self._actor_waits():
-            spread = terms["q"].detach().sqrt() + 1e-8  # keeps its size independent of the rewards' scale
-            terms["policy"] = losses.actor_loss(verdict.q, verdict.log_policy, alpha) / spread
-        return terms
+    def _objective(self, prediction: Prediction, window: Experience) -> LossTerms:
+        return OBJECTIVES[self.settings.objective](prediction, window, self.progress.alpha)
 
     def _actor_waits(self) -> bool:
-        return self.settings.objective == "sac" and self.settings.delayed and self.progress.updates % 2 == 0
+        """A delayed actor sits out every second update."""
+        return self.settings.objective == "sac" and self.settings.learner.delayed and self.progress.updates % 2 == 0
 
-    def _tuned(self, alpha: float, entropy: Tensor, allowed: Tensor) -> float:
+    def _tuned_alpha(self, alpha: float, entropy: Tensor, allowed: Tensor) -> float:
         """Move log α so that the entropy meets its target, a share of ln(number of actions)."""
-        settings = self.settings
+        settings = self.settings.learner
         share = settings.entropy + self.done * (settings.final_entropy - settings.entropy)
         shortfall = (share * allowed.sum(-1).log() - entropy).mean().item()
-        return max(alpha * math.exp(settings.alpha_rate * shortfall), settings.alpha * 1e-3)
+        return max(alpha * math.exp(settings.alpha_rate * shortfall), settings.alpha * LEAST_ALPHA_SHARE)

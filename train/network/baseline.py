@@ -1,4 +1,4 @@
-"""The state value that the `fast` preset measures actions against. It never flies, so it may see the true map."""
+"""The state value that the `fast` preset measures actions against. It is not exported, so it may see the true map."""
 
 import torch
 from torch import Tensor, nn
@@ -7,9 +7,9 @@ from .layers import concat
 
 
 class Baseline(nn.Module):
-    def __init__(self, summary: int, privileged: int, width: int, groups: int) -> None:
+    def __init__(self, summary_size: int, privileged_size: int, width: int, groups: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(nn.Linear(summary + privileged, width), nn.ReLU())
+        self.body = nn.Sequential(nn.Linear(summary_size + privileged_size, width), nn.ReLU())
         self.head = nn.Linear(width, groups)
 
     def forward(self, summary: Tensor, privileged: Tensor, group: Tensor) -> Tensor:

@@ -135,6 +135,8 @@ class Hgrn(nn.Module):
         """Padded observations [..., agents, inputs] -> the inputs that `forward` takes."""
         if not (self.shape.features or self.shape.normalised):
             return observation
+        if self.shape.normalised and len(self.groups) == 1:
+            return self.group(0).preprocess(observation)
         size = self.shape.features + 2 if self.shape.features else observation.shape[-1]
         inputs = observation.new_zeros(*observation.shape[:-1], size)
         for number, length in enumerate(self.shape.inputs):

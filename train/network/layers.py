@@ -144,10 +144,15 @@ class Gru(nn.Module):
 
     def _fused_step(self, inputs: Tensor, state: Tensor) -> Tensor:
         """The same step in fewer graph nodes: each product takes its sum and its activation with it."""
-        input_weights = self.from_input.weight.detach().chunk(3)
-        input_biases = self.from_input.bias.detach().chunk(3)
-        state_weights = self.from_state.weight.detach().chunk(3)
-        state_biases = self.from_state.bias.detach().chunk(3)
+
+        def thirds(weights: Tensor) -> list[Tensor]:
+            # The exporter folds a slice of constant weights, but not a split.
+            return [weights.detach()[n * self.width : (n + 1) * self.width] for n in range(3)]
+
+        input_weights = thirds(self.from_input.weight)
+        input_biases = thirds(self.from_input.bias)
+        state_weights = thirds(self.from_state.weight)
+        state_biases = thirds(self.from_state.bias)
         both = torch.cat([inputs, state], -1)
 
         def gate(index: int) -> Tensor:

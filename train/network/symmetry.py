@@ -1,4 +1,4 @@
-"""Ties weights so that a policy acts the same on a turned or mirrored map. Each step then teaches eight.
+"""Ties weights so that a policy acts the same on a rotated or mirrored map. Each step then teaches eight.
 
 The eight symmetries of a square permute the offsets of a `Layout`. Hidden units come in runs of eight that
 the symmetries permute among themselves. A layer commutes with all eight exactly when weights that they map onto
@@ -6,6 +6,7 @@ each other are equal. The tied network is still a plain HGRN, and exports as one
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,78 +19,114 @@ from ..fusion.heads import FusionHeads
 from .baseline import Baseline
 from .hgrn import Hgrn
 from .layers import BINS
+from .shape import Shape
 
-Moves = NDArray[np.int64]
+Permutations = NDArray[np.int64]
 """[8 symmetries, units]: where each symmetry sends each unit."""
 
-_TURNS = np.array(
+_SYMMETRIES = np.array(
     [np.linalg.matrix_power([[0, 1], [-1, 0]], turn) @ np.diag([1, sign]) for sign in (1, -1) for turn in range(4)]
 )
 
 
-def _beside(*parts: Moves) -> Moves:
-    starts = np.cumsum([0, *(part.shape[1] for part in parts)])
-    return np.concatenate([np.zeros((8, 0), int), *(part + at for part, at in zip(parts, starts, strict=False))], 1)
+def _concat(*parts: Permutations) -> Permutations:
+    """The permutations of several runs of units, laid one after another."""
+    shifted = [np.zeros((8, 0), np.int64)]
+    start = 0
+    for part in parts:
+        shifted.append(part + start)
+        start += part.shape[1]
+    return np.concatenate(shifted, 1)
 
 
-def compass(layout: Layout) -> Moves:
-    parts = (offsets.round(6) for offsets in layout.parts)
-    return _beside(*(np.array([picks(part @ turn.T, part).argmax(1) for turn in _TURNS]) for part in parts))
+def _of_layout(layout: Layout) -> Permutations:
+    parts = []
+    for offsets in layout.parts:
+        rounded = offsets.round(6)
+        parts.append(np.array([picks(rounded @ symmetry.T, rounded).argmax(1) for symmetry in _SYMMETRIES]))
+    return _concat(*parts)
 
 
-_RING = compass(RING)
-_RUN: Moves = (_RING[:, _RING][:, :, None] == _RING).all(-1).argmax(-1)  # the group's multiplication table
+_RING = _of_layout(RING)
+_MULTIPLICATION_TABLE: Permutations = (_RING[:, _RING][:, :, None] == _RING).all(-1).argmax(-1)
 
 
-def hidden(units: int) -> Moves:
-    return _beside(*[_RUN] * (units // 8))
+def _of_hidden(units: int) -> Permutations:
+    return _concat(*[_MULTIPLICATION_TABLE] * (units // 8))
 
 
-def _pairs(rows: Moves, columns: Moves) -> Moves:
+def _of_matrix(rows: Permutations, columns: Permutations) -> Permutations:
+    """The permutations of a flattened matrix's entries."""
     return np.reshape(rows[:, :, None] * columns.shape[1] + columns[:, None], (8, -1))
 
 
-def _borders(model: nn.Module, aids: TrainingHints) -> Iterator[tuple[nn.Module, Moves | None, Moves | None]]:
-    """The layers whose inputs or outputs (None: hidden units) are not all hidden units."""
-    for network in (module for module in model.modules() if isinstance(module, Hgrn)):
-        shape = network.shape
-        belief = compass(aids.belief)[:, : shape.belief]
-        summary = _beside(hidden(network.member(0).summary_size - shape.belief), belief)
-        for group, actions in enumerate(aids.actions):
-            member = network.member(group)
-            yield member.encoder[0], compass(aids.features), None
-            for index in range(shape.exchanges):
-                if (read := member.exchange(index).read) is not None:
-                    yield read, _beside(hidden(shape.width), _pairs(compass(BINS), hidden(shape.note))), None
-            if member.belief is not None:
-                yield member.belief, None, belief
-            if isinstance(member.neck, nn.Sequential):
-                yield member.neck[0], summary, None
-            yield member.head, None if shape.deep else summary, compass(actions)
-    for baseline in (module for module in model.modules() if isinstance(module, Baseline)):  # it reads the last network
-        yield baseline.body[0], _beside(summary, compass(aids.privileged)), None
-        yield baseline.head, None, compass(SCALAR * len(aids.actions))
-    for heads in (module for module in model.modules() if isinstance(module, FusionHeads)):
-        most = max(layout.size for layout in aids.actions)
-        padded = _beside(*(compass(layout + SCALAR * (most - layout.size)) for layout in aids.actions))
-        yield heads.body[0], _beside(summary, compass(aids.privileged)), None
-        yield heads.value_head, None, compass(SCALAR * heads.value_head.out_features)
-        yield heads.head, None, _pairs(padded, compass(SCALAR * sum(heads.channels)))
+class _Sides(NamedTuple):
+    """How the symmetries permute a layer's inputs and outputs. None stands for plain hidden units."""
+
+    inputs: Permutations | None = None
+    outputs: Permutations | None = None
+
+
+def _of_belief(shape: Shape, hints: TrainingHints) -> Permutations:
+    return _of_layout(hints.belief)[:, : shape.belief]
+
+
+def _of_summary(network: Hgrn, hints: TrainingHints) -> Permutations:
+    hidden_units = network.group(0).summary_size - network.shape.belief
+    return _concat(_of_hidden(hidden_units), _of_belief(network.shape, hints))
+
+
+def _outer_layers_of_hgrn(network: Hgrn, hints: TrainingHints) -> Iterator[tuple[nn.Module, _Sides]]:
+    shape = network.shape
+    summary = _of_summary(network, hints)
+    binned = _of_matrix(_of_layout(BINS), _of_hidden(shape.spatial_width))
+    for number, actions in enumerate(hints.actions):
+        group = network.group(number)
+        yield group.encoder[0], _Sides(inputs=_of_layout(hints.features))
+        for index in range(shape.exchanges):
+            read = group.exchange(index).read
+            if read is not None:
+                yield read, _Sides(inputs=_concat(_of_hidden(shape.width), binned))
+        if group.belief is not None:
+            yield group.belief, _Sides(outputs=_of_belief(shape, hints))
+        if isinstance(group.neck, nn.Sequential):
+            yield group.neck[0], _Sides(inputs=summary)
+        yield group.head, _Sides(None if shape.deep else summary, _of_layout(actions))
+
+
+def _outer_layers(model: nn.Module, hints: TrainingHints) -> Iterator[tuple[nn.Module, _Sides]]:
+    """The layers whose inputs or outputs are not all hidden units."""
+    networks = [module for module in model.modules() if isinstance(module, Hgrn)]
+    for network in networks:
+        yield from _outer_layers_of_hgrn(network, hints)
+    # The baseline and MRF's heads read the last network: the critic, if there is one.
+    value_inputs = _concat(_of_summary(networks[-1], hints), _of_layout(hints.privileged))
+    for module in model.modules():
+        if isinstance(module, Baseline):
+            yield module.body[0], _Sides(inputs=value_inputs)
+            yield module.head, _Sides(outputs=_of_layout(SCALAR * len(hints.actions)))
+        elif isinstance(module, FusionHeads):
+            most = max(layout.size for layout in hints.actions)
+            actions = _concat(*(_of_layout(layout + SCALAR * (most - layout.size)) for layout in hints.actions))
+            yield module.body[0], _Sides(inputs=value_inputs)
+            yield module.value_head, _Sides(outputs=_of_layout(SCALAR * module.value_head.out_features))
+            yield module.head, _Sides(outputs=_of_matrix(actions, _of_layout(SCALAR * sum(module.channels))))
 
 
 class Symmetry:
     """Ties a model's weights now, and keeps them tied through each update."""
 
-    def __init__(self, model: nn.Module, aids: TrainingHints) -> None:
-        borders = {layer: (inputs, outputs) for layer, inputs, outputs in _borders(model, aids)}
+    def __init__(self, model: nn.Module, hints: TrainingHints) -> None:
+        outer_layers = dict(_outer_layers(model, hints))
         self._orbits: dict[Tensor, Tensor] = {}
+        """For each entry of a tensor of weights, the first entry that it is tied to."""
         for layer in model.modules():
-            inputs, outputs = borders.get(layer, (None, None))
+            inputs, outputs = outer_layers.get(layer, _Sides())
             for weights in layer.parameters(recurse=False):
-                moves = hidden(len(weights)) if outputs is None else outputs
+                permutations = _of_hidden(len(weights)) if outputs is None else outputs
                 if weights.dim() == 2:
-                    moves = _pairs(moves, hidden(weights.shape[1]) if inputs is None else inputs)
-                self._orbits[weights] = torch.from_numpy(moves.min(axis=0)).to(weights.device)
+                    permutations = _of_matrix(permutations, _of_hidden(weights.shape[1]) if inputs is None else inputs)
+                self._orbits[weights] = torch.from_numpy(permutations.min(axis=0)).to(weights.device)
         self.tie_weights()
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""How training multiplies its matrices."""
+"""How training multiplies its matrices: in bf16 where that is allowed and fast, and otherwise in fp32."""
 
 import math
 from collections.abc import Callable
@@ -13,8 +13,8 @@ LARGE_PRODUCT = 1 << 26
 """Multiply-adds, below which setting up a convolution costs more than it saves."""
 
 
-def products(device: torch.device, allow_bf16: bool, width: int) -> Callable[[], AbstractContextManager[Any]]:
-    """The context for a network of this width to run in."""
+def matmul_context(device: torch.device, allow_bf16: bool, width: int) -> Callable[[], AbstractContextManager[Any]]:
+    """Makes the context for a network of this width to run in."""
     if allow_bf16 and _has_bf16(device):
         return lambda: torch.autocast(device.type, torch.bfloat16)
     return _AsConvolutions if device.type == "cpu" and width >= 128 else nullcontext
