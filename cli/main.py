@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from ..onboard import commands as onboard
 from ..onboard.command_line import Parser, run
 from . import bench, deploy, evaluate, explain, export, hil, replay, sweep, train, view
+from .options import announce_sites
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    announce_sites()
     return run(make_parser(), arguments)
 
 
@@ -18,7 +20,7 @@ def make_parser() -> Parser:
         description="Take a swarm policy from training to a fleet of UAVs.",
         epilog="example:\n  covey hil",
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show Covey's version and exit")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show Covey's version and exit")
     commands = parser.add_subparsers(metavar="COMMAND")
     for module in train, sweep, export, evaluate, hil, replay, view, explain, bench, deploy:
         module.add(commands)
@@ -27,8 +29,8 @@ def make_parser() -> Parser:
     return parser
 
 
-class _Version(argparse.Action):
-    """argparse's own would have every command import importlib.metadata."""
+class _PrintVersion(argparse.Action):
+    """argparse's own version action would have every command import importlib.metadata."""
 
     def __call__(self, parser: argparse.ArgumentParser, *rest: object, **named: object) -> None:
         from importlib.metadata import version

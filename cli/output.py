@@ -7,58 +7,81 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-FIRST_LINE_S, LINE_INTERVAL_S = 2, 10
-"""Of progress that goes to a file or a pipe."""
+FIRST_LINE_S = 2
+LINE_INTERVAL_S = 10
+"""Progress that goes to a file or a pipe is printed as lines: the first soon, and then one at this interval."""
 
 
-class Bar:
+class ProgressBar:
     def __init__(self, label: str, total: float | None) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-        text = [TextColumn(form, markup=False) for form in ("{task.description}", "{task.fields[note]}")]
-        columns = text[0], BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), text[1]
         console = Console(stderr=True)
-        self.live = Progress(
-            *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
+        self._is_on_terminal = console.is_terminal
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self._is_on_terminal,
         )
-        self._task = self.live.add_task(label, total=total, note="")
+        self._task = self._progress.add_task(label, total=total, note="")
 
     def advance(self, amount: float = 1) -> None:
-        self.live.advance(self._task, amount)
+        self._progress.advance(self._task, amount)
 
     def update(self, **changes: Any) -> None:
-        self.live.update(self._task, **changes)
+        """Takes rich's `description`, `completed`, `total` and `advance`, and a `note` to show after the bar."""
+        self._progress.update(self._task, **changes)
+
+    def shown(self) -> contextlib.AbstractContextManager[Any]:
+        return self._progress if self._is_on_terminal else self._printed_as_lines()
 
     @contextlib.contextmanager
-    def as_lines(self) -> Iterator[None]:
-        def write() -> None:
-            wait_s, task = FIRST_LINE_S, self.live.tasks[0]
+    def _printed_as_lines(self) -> Iterator[None]:
+        ended = threading.Event()
+
+        def print_lines() -> None:
+            wait_s = FIRST_LINE_S
             while not ended.wait(wait_s):
-                done = f"{task.percentage:.0f}%" if task.total else f"{task.completed or task.elapsed:.0f}"
-                unit = " s" * (not task.total and not task.completed)
-                print(f"{task.description}: {done}{unit} {task.fields['note']}".rstrip(), file=sys.stderr)
+                print(self._line(), file=sys.stderr)
                 wait_s = LINE_INTERVAL_S
 
-        ended, writer = threading.Event(), threading.Thread(target=write, daemon=True)
-        writer.start()
+        printer = threading.Thread(target=print_lines, daemon=True)
+        printer.start()
         try:
             yield
         finally:
             ended.set()
-            writer.join()
+            printer.join()
+
+    def _line(self) -> str:
+        (task,) = self._progress.tasks
+        if task.total:
+            done = f"{task.percentage:.0f}%"
+        elif task.completed:
+            done = f"{task.completed:.0f}"
+        else:
+            done = f"{task.elapsed:.0f} s"
+        return f"{task.description}: {done} {task.fields['note']}".rstrip()
 
 
 @contextlib.contextmanager
-def progress(label: str, total: float | None) -> Iterator[Bar]:
-    bar = Bar(label, total)
-    with bar.as_lines() if bar.live.disable else bar.live:
+def progress(label: str, total: float | None) -> Iterator[ProgressBar]:
+    bar = ProgressBar(label, total)
+    with bar.shown():
         yield bar
 
 
 def show(
     as_json: bool, result: Mapping[str, Any], title: str, rows: Sequence[Sequence[object]], header: Sequence[str] = ()
 ) -> None:
+    """Print `result` as JSON, or else the title and a table of the rows."""
     if as_json:
         print(json.dumps(result))
         return
@@ -75,12 +98,10 @@ def show(
 
 def scores(by_episode: Mapping[str, Any]) -> tuple[dict[str, Any], list[tuple[str, object]]]:
     """Scores' means and intervals, for JSON and as rows."""
-    from ..worlds.summary import estimate
+    from ..worlds.summary import estimates_in, summarise
 
-    estimates = {name: estimate(values) for name, values in by_episode.items()}
-    means = {name: value.mean for name, value in estimates.items()}
-    rows = [(score_name(name), value) for name, value in estimates.items()]
-    return means | {"ci95": {name: value.margin for name, value in estimates.items()}}, list(rows)
+    summary = summarise(by_episode)
+    return summary, [(score_name(name), value) for name, value in estimates_in(summary).items()]
 
 
 def score_name(name: str) -> str:
@@ -88,4 +109,4 @@ def score_name(name: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

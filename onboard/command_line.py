@@ -13,6 +13,9 @@ from .errors import CoveyError, unknown
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Handler = Callable[[argparse.Namespace], int | None]
+"""Runs a command. It returns the exit code, or None for 0."""
+
+USAGE_EXIT_CODE = 2
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+        self.exit(USAGE_EXIT_CODE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
 def add_command(commands: Commands, name: str, summary: str, example: str, handler: Handler) -> Parser:
@@ -30,6 +33,8 @@ def add_command(commands: Commands, name: str, summary: str, example: str, handl
 
 
 def number(kind: type[int] | type[float], low: float, high: float, meaning: str) -> Callable[[str], Any]:
+    """An argparse type for a number from `low` to `high`. `meaning` names it in the message, as in "a rate in Hz"."""
+
     def parse(text: str) -> float:
         try:
             value = kind(text)
@@ -43,6 +48,7 @@ def number(kind: type[int] | type[float], low: float, high: float, meaning: str)
 
 
 def whole(low: int, high: int) -> Callable[[str], Any]:
+    """An argparse type for a whole number from `low` to `high`."""
     return number(int, low, high, "a whole number")
 
 
@@ -50,19 +56,22 @@ rate = number(float, 0.01, 1000, "a rate in Hz")
 
 
 def run(parser: Parser, arguments: Sequence[str] | None) -> int:
-    """Run the command that the arguments name. A user's mistake gets one message and no traceback."""
-    options, rest = parser.parse_known_args(arguments)
+    """Run the command that the arguments name, and return its exit code. A user's mistake gets no traceback."""
+    options, unparsed = parser.parse_known_args(arguments)
     if "handler" not in options:
-        if rest:
-            parser.error(f"unexpected argument {rest[0]!r}")
+        if unparsed:
+            parser.error(f"unexpected argument {unparsed[0]!r}")
         parser.print_help()
-        return 2
+        return USAGE_EXIT_CODE
+
+    def fail(message: str, code: int = 1) -> int:
+        print(f"{options.parser.prog}: {message}", file=sys.stderr)
+        return code
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if rest and rest[0].startswith("--"):
-            raise unknown("option", rest[0].split("=")[0], re.findall(r"--[\w-]+", options.parser.format_help()))
-        if rest:
-            options.parser.error(f"unexpected argument {rest[0]!r}")
+        if unparsed:
+            _refuse_argument(options.parser, unparsed[0])
         code = options.handler(options) or 0
         sys.stdout.flush()
         return code
@@ -70,12 +79,17 @@ def run(parser: Parser, arguments: Sequence[str] | None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except MemoryError as error:
-        message, code = f"This machine has too little memory ({error}). Use fewer agents or steps.", 1
+        return fail(f"This machine has too little memory ({error}). Use fewer agents or steps.")
     except CoveyError as error:
-        message, code = str(error), 1
+        return fail(str(error))
     except OSError as error:
-        message, code = f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", 1
-    except KeyboardInterrupt:
-        message, code = "Interrupted.", 130
-    print(f"{options.parser.prog}: {message}", file=sys.stderr)
-    return code
+        return fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except KeyboardInterrupt as interruption:  # a command may say in it what state it has left things in
+        return fail(str(interruption) or "Interrupted.", 128 + signal.SIGINT)
+
+
+def _refuse_argument(parser: Parser, argument: str) -> NoReturn:
+    if argument.startswith("--"):
+        flag, _, _ = argument.partition("=")
+        raise unknown("option", flag, re.findall(r"--[\w-]+", parser.format_help()))
+    parser.error(f"unexpected argument {argument!r}")

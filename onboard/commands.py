@@ -1,4 +1,4 @@
-"""The commands that work on a vehicle, where only this room is installed."""
+"""The commands that work on a vehicle, where only this package is installed."""
 
 import argparse
 from collections.abc import Sequence
@@ -11,23 +11,28 @@ from .policy.backends import NAMES
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="python -m covey.onboard", description="The part of Covey that runs on a UAV.")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for add in add_node, add_bench, add_keygen:
-        add(commands)
+    add_node(commands)
+    add_bench(commands)
+    add_keygen(commands)
     return run(parser, arguments)
 
 
 def add_node(commands: Commands) -> None:
     parser = add_command(commands, "node", "Fly one UAV of a swarm.", "covey node swarm.toml --agent 7", _node)
     parser.add_argument("swarm", metavar="SWARM", type=Path, help="the swarm file")
-    parser.add_argument("--agent", type=whole(0, 2**32 - 1), required=True, help="this UAV's place among its members")
+    parser.add_argument("--agent", type=whole(0, 2**32 - 1), required=True, help="this UAV's index in the swarm file")
     parser.add_argument("--key", type=Path, metavar="FILE", help="this UAV's secret key, if the swarm has keys")
-    parser.add_argument("--control", type=Path, metavar="SOCKET", help="say how it is, and take orders, on this socket")
+    parser.add_argument("--control", type=Path, metavar="SOCKET", help="report status and take orders on this socket")
     parser.add_argument("--launched", action="store_true", help=argparse.SUPPRESS)
 
 
 def _node(options: argparse.Namespace) -> None:
+    import logging
+
     from .node.process import run_node
 
+    # The nodes that `covey hil` launches share its terminal, so they speak only of trouble.
+    logging.basicConfig(level=logging.WARNING if options.launched else logging.INFO, format="%(message)s")
     run_node(options.swarm, options.agent, options.key, options.launched, options.control)
 
 
@@ -38,7 +43,7 @@ def add_keygen(commands: Commands) -> None:
 
 
 def _keygen(options: argparse.Namespace) -> None:
-    from .radio.sockets import make_key
+    from .radio.keys import make_key
 
     print(make_key(options.file))
 
@@ -55,9 +60,10 @@ def _bench_as_json(options: argparse.Namespace) -> None:
 def add_bench(commands: Commands, handler: Handler = _bench_as_json) -> None:
     """A vehicle has nothing to draw tables with, so there the result is always JSON."""
     summary = "Time one UAV's tick on this machine."
-    add = add_command(commands, "bench", summary, "covey bench policy.covey --rate 10", handler).add_argument
+    parser = add_command(commands, "bench", summary, "covey bench policy.covey --rate 10", handler)
+    add = parser.add_argument
     add("policy", metavar="POLICY", nargs="?", default="uav-mbs", help="a file or a shipped policy (default: uav-mbs)")
-    add("--backend", choices=NAMES, help="time only this one (default: all that work here)")
+    add("--backend", choices=NAMES, help="time only this back end (default: all that work here)")
     add("--rate", type=rate, default=20.0, metavar="HZ", help="the flight's rate, for the paced runs (default: 20)")
-    add("--ticks", type=whole(1, 10**6), default=50, metavar="N", help="in each paced run (default: 50)")
+    add("--ticks", type=whole(1, 10**6), default=50, metavar="N", help="the ticks in each paced run (default: 50)")
     add("--json", action="store_true", help="print one JSON object instead of a table")

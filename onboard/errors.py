@@ -1,4 +1,4 @@
-"""The one exception that a user is meant to read."""
+"""The errors that a user is meant to read."""
 
 import json
 import shlex
@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 MOST_LISTED = 30
@@ -28,31 +29,50 @@ class NotFinite(CoveyError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> CoveyError:
-    """The error for a name that is not among `known`, with the nearest one if any is near."""
+    """The error for a name that is not among `known`. It suggests the nearest one, if any is near."""
     names = sorted(set(known))
-    by_letters = {each.lower().lstrip("-"): each for each in names}  # or every flag would be near every other
+    # Dashes are left out, or every flag would be near every other.
+    by_letters = {each.lower().lstrip("-"): each for each in names}
     nearest = get_close_matches(name.lower().lstrip("-"), by_letters, n=1)
-    listed = f"Choose from: {', '.join(names)}." if len(names) <= MOST_LISTED else "See --help."
-    cure = f"Did you mean {by_letters[nearest[0]]!r}?" if nearest else listed
+    if nearest:
+        cure = f"Did you mean {by_letters[nearest[0]]!r}?"
+    elif len(names) <= MOST_LISTED:
+        cure = f"Choose from: {', '.join(names)}."
+    else:
+        cure = "See --help."
     return CoveyError(f"Unknown {kind} {name!r}. {cure}")
 
 
 def require(*extras: str) -> None:
-    if missing := [module for extra in extras for module in EXTRAS[extra] if not find_spec(module)]:
+    """Refuse to go on unless these extras of the package are installed."""
+    missing = [module for extra in extras for module in EXTRAS[extra] if not find_spec(module)]
+    if missing:
         raise CoveyError(f"This needs {', '.join(missing)}. To install that, run: {install_command(*extras)}")
 
 
 def install_command(*extras: str) -> str:
-    """For this Python, and from wherever this Covey came (PEP 610). By its name alone, pip would find another."""
+    """The pip command for this Python and this Covey's source. By its name alone, pip would find another package."""
+    origin = _install_origin()
+    url = urlsplit(origin["url"])
+    wanted = f"[{','.join(extras)}]"
+    command = [sys.executable, "-m", "pip", "install"]
+    if vcs := origin.get("vcs_info"):
+        repository = origin["url"].replace("file:///", "file://localhost/")  # pip 23 refuses a URL with no host here
+        command.append(f"covey{wanted} @ {vcs['vcs']}+{repository}@{vcs['commit_id']}")
+    elif url.scheme in ("", "file"):
+        if origin.get("dir_info", {}).get("editable"):
+            command.append("--editable")
+        command.append(unquote(url.path) + wanted)
+    else:
+        command.append(f"covey{wanted} @ {origin['url']}")
+    return shlex.join(command)
+
+
+def _install_origin() -> Any:
+    """Where pip took Covey from, as PEP 610 records it."""
     from importlib import metadata
 
-    origins = (each.read_text("direct_url.json") for each in metadata.distributions(name="covey"))
-    origin, wanted = json.loads(next(filter(None, origins), '{"url": "PATH/TO/covey"}')), f"[{','.join(extras)}]"
-    if vcs := origin.get("vcs_info"):
-        place = origin["url"].replace("file:///", "file://localhost/")  # pip 23 refuses a URL with no host here
-        words = [f"covey{wanted} @ {vcs['vcs']}+{place}@{vcs['commit_id']}"]
-    elif (url := urlsplit(origin["url"])).scheme in ("", "file"):
-        words = [*["--editable"] * origin.get("dir_info", {}).get("editable", False), unquote(url.path) + wanted]
-    else:
-        words = [f"covey{wanted} @ {origin['url']}"]
-    return shlex.join([sys.executable, "-m", "pip", "install", *words])
+    for distribution in metadata.distributions(name="covey"):
+        if text := distribution.read_text("direct_url.json"):
+            return json.loads(text)
+    return {"url": "PATH/TO/covey"}

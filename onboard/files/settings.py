@@ -11,10 +11,10 @@ from ..errors import CoveyError, unknown
 
 MAX_TOML_BYTES = 4 << 20
 
-S = TypeVar("S", bound=msgspec.Struct)
+Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 
-def parse_settings(kind: type[S], values: Mapping[str, Any]) -> S:
+def parse_settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Build `kind` from TOML values or from flags' text."""
     fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
     parsed = {}
@@ -24,12 +24,20 @@ def parse_settings(kind: type[S], values: Mapping[str, Any]) -> S:
         try:
             parsed[name] = msgspec.convert(value, fields[name], strict=False)
         except msgspec.ValidationError as error:
-            described = msgspec.inspect.type_info(fields[name])
-            if choices := getattr(getattr(described, "type", described), "values", None):
-                raise unknown(name, str(value), choices) from None
-            share = " Write 0.3 for 30%." * str(value).endswith("%")
-            raise CoveyError(f"The setting {name} cannot be {value!r}. {error}.{share}") from None
+            raise _invalid_setting(name, value, fields[name], error) from None
     return kind(**parsed)
+
+
+def _invalid_setting(name: str, value: Any, expected: Any, error: msgspec.ValidationError) -> CoveyError:
+    described = msgspec.inspect.type_info(expected)
+    if isinstance(described, msgspec.inspect.Metadata):
+        described = described.type
+    if isinstance(described, msgspec.inspect.LiteralType):
+        return unknown(name, str(value), map(str, described.values))
+    message = f"The setting {name} cannot be {value!r}. {error}."
+    if str(value).endswith("%"):
+        message += " Write 0.3 for 30%."
+    return CoveyError(message)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

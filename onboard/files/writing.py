@@ -1,4 +1,4 @@
-"""Writing files without losing any."""
+"""Writes files without losing any, and checks beforehand that they can be written."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from ..errors import CoveyError
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Makes any folders above it."""
+    """The file is either whole or as it was before. Any folders above it are made."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
@@ -30,25 +30,25 @@ def check_folder(path: Path) -> None:
 
 
 def check_new_folder(path: Path, cure: str) -> None:
-    """An empty one counts as new."""
+    """Refuse a folder that holds anything, or that cannot be made. `cure` tells the user what to do instead."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise CoveyError(f"{path} already exists, and Covey will not write over it. {cure}")
-    _check_place(path)
+    _check_parent_takes_files(path)
 
 
 def check_writable(path: Path, replace: bool, sources: Iterable[Path] = ()) -> None:
-    """Find out before any long work whether a file may be written. It never replaces one of `sources`."""
+    """Find out before any long work whether a file may be written. None of `sources` may be replaced."""
     if path.is_dir():
         raise CoveyError(f"{path} is a folder. Name the file to write.")
     if path.exists() and any(path.samefile(source) for source in sources if source.exists()):
         raise CoveyError(f"{path} is this command's input, so Covey will not replace it. Choose another name.")
     if path.exists() and not replace:
         raise CoveyError(f"{path} already exists. Choose another name, or add --force to replace it.")
-    _check_place(path)
+    _check_parent_takes_files(path)
 
 
-def _check_place(path: Path) -> None:
-    nearest = next(place for place in (path, *path.parents) if place.exists() and (place != path or place.is_dir()))
+def _check_parent_takes_files(path: Path) -> None:
+    nearest = path if path.is_dir() else next((parent for parent in path.parents if parent.exists()), Path())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
