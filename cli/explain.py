@@ -1,92 +1,117 @@
 """`covey explain`."""
 
 import argparse
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from ..onboard.command_line import Commands, add_command, whole
 from . import output
-from .options import add_json, add_sortie
+from .options import add_json
+from .view import add_sortie
 
 if TYPE_CHECKING:
-    from ..viewer.mind import Choice
+    from ..viewer.decisions import HeardMessage, ReplayedChoice
+    from ..viewer.explain import Explanation
 
-LISTED = 12
+THINGS_LISTED = 12
 """Of each kind of thing in view."""
+ACTIONS_LISTED = 5
 
 
 def add(commands: Commands) -> None:
     summary = "Say why an agent did what it did at one tick."
     parser = add_command(commands, "explain", summary, "covey explain flight --agent 7 --tick 40", _explain)
-    parser.add_argument("flight", metavar="FLIGHT", type=Path, help="a flight's folder, or fetched logs")
-    parser.add_argument("--agent", required=True, metavar="A", help="its number, or a vehicle's name")
-    parser.add_argument("--tick", type=whole(0, 1 << 62), required=True, metavar="T", help="as `covey view` shows it")
+    add = parser.add_argument
+    add("flight", metavar="FLIGHT", type=Path, help="a flight's folder, or fetched logs")
+    add("--agent", required=True, metavar="A", help="the agent's number, or a vehicle's name")
+    add("--tick", type=whole(0, 1 << 62), required=True, metavar="T", help="the tick, as `covey view` shows it")
     add_sortie(parser)
     add_json(parser)
 
 
 def _explain(options: argparse.Namespace) -> None:
     from ..viewer.explain import explain
-    from ..viewer.sources import Sources
 
     with output.progress("Replaying", None):
-        mind, key, group = explain(Sources(options.flight, options.sortie), options.agent, options.tick)
-    names = key.actions[group]
+        explanation = explain(options.flight, options.agent, options.tick, options.sortie)
+    details = explanation.details
+    what = "held" if details.flown is None else f"chose {_label(explanation.actions.describe(details.flown))}"
+    title = f"Agent {details.agent} {what} at tick {details.tick}"
+    output.show(options.json, explanation.as_json(), title, _decision_rows(explanation))
+    if details.heard and not options.json:
+        _show_senders(explanation)
 
-    def label(name: str) -> str:
-        return f"action {name}" if name.isdecimal() else name
 
-    def named(action: Any) -> str:
-        return label(names[action]) if isinstance(action, int) else ", ".join(f"{value:.3f}" for value in action)
+def _decision_rows(explanation: "Explanation") -> list[tuple[str, object]]:
+    details = explanation.details
+    rows: list[tuple[str, object]] = [("policy", details.policy)]
+    if details.interventions:
+        rows.append(("safety", ", ".join(details.interventions)))
+    if details.seen:
+        rows += details.seen.values.items()
+    for kind, things in explanation.things_in_view().items():
+        rows.append((f"{kind} at (dx, dy)", _list_things(things)))
+    if details.choice and details.choice.probabilities:
+        ranked = sorted(zip(details.choice.probabilities, explanation.actions.names, strict=True), reverse=True)
+        likeliest = [f"{_label(name)} {probability:.1%}" for probability, name in ranked[:ACTIONS_LISTED]]
+        rows.append(("likeliest", ", ".join(likeliest)))
+    if details.alone and details.heard:
+        rows.append(("with no radio", _describe_alternative(explanation, details.alone)))
+    if explanation.why_not_replayed:
+        rows.append(("not replayed", explanation.why_not_replayed))
+    return rows
 
-    def effect(choice: "Choice") -> str:
-        if not choice.probabilities:
-            return named(choice.action)
-        chance = f"{choice.probabilities[mind.flown]:.1%}"
-        if choice.action == mind.flown:
-            return f"the same choice, with a chance of {chance}"
-        return f"it would choose {named(choice.action)}; {named(mind.flown)} would have {chance}"
 
-    result = {name: msgspec.to_builtins(value) for name, value in msgspec.structs.asdict(mind).items()}
-    result["heard"] = [[heard._asdict() for heard in each] for each in mind.heard]
-    facts: list[tuple[str, object]] = [("safety", ", ".join(mind.interventions))] * bool(mind.interventions)
-    if mind.seen:
-        view = {
-            kind: [[*key.offsets[place].tolist(), amounts[n] if amounts else 1] for n, place in enumerate(places)]
-            for kind, (places, amounts) in mind.seen.view.items()
-        }
-        result["seen"] = mind.seen.values | view
-        facts += list(mind.seen.values.items()) + [
-            (f"{kind} at (dx, dy)", _things(things)) for kind, things in view.items()
-        ]
-    if mind.choice and mind.alone:
-        likely = sorted(zip(mind.choice.probabilities, names, strict=False), reverse=True)[:5]
-        facts += [("likeliest", ", ".join(f"{label(name)} {share:.1%}" for share, name in likely))] * bool(likely)
-        facts.append(("with no radio", effect(mind.alone)))
-    elif mind.flown is not None:
-        facts.append(("not replayed", "this tick was flown on another policy than the folder's"))
-    what = "held" if mind.flown is None else f"chose {named(mind.flown)}"
-    output.show(options.json, result | {"actions": names}, f"Agent {mind.agent} {what} at tick {mind.tick}", facts)
-
+def _show_senders(explanation: "Explanation") -> None:
+    details = explanation.details
+    exchanges = [{message.sender: message for message in messages} for messages in details.heard]
     rows = []
-    for sender in dict.fromkeys(heard.sender for each in mind.heard for heard in each):
-        cells = [next((heard for heard in each if heard.sender == sender), None) for each in mind.heard]
-        ages = [f"{'' if c.attention is None else f'{c.attention:.2f}, '}age {c.age}" if c else "absent" for c in cells]
-        rows.append(
-            (
-                f"{sender}{' (itself)' * (sender == mind.agent)}",
-                *ages,
-                effect(mind.without[sender]) if sender in mind.without else "",
-            )
-        )
-    if rows and not options.json:
-        header = "sender", *(f"exchange {n + 1}" for n in range(len(mind.heard))), "without it"
-        output.show(False, {}, "\nAttention, and each message's age in ticks", rows, header)
+    for sender in dict.fromkeys(sender for by_sender in exchanges for sender in by_sender):
+        name = f"{sender} (itself)" if sender == details.agent else str(sender)
+        messages = [_describe_message(by_sender.get(sender)) for by_sender in exchanges]
+        choice = details.without.get(sender)
+        rows.append((name, *messages, _describe_alternative(explanation, choice) if choice else ""))
+    header = ["sender", *(f"exchange {number + 1}" for number in range(len(exchanges))), "without this sender"]
+    has_attention = any(message.attention is not None for messages in details.heard for message in messages)
+    title = "Attention, and each message's age in ticks" if has_attention else "Each message's age in ticks"
+    output.show(False, {}, f"\n{title}", rows, header)
 
 
-def _things(things: list[list[float]]) -> str:
-    nearest = sorted(things, key=lambda thing: thing[0] ** 2 + thing[1] ** 2)[:LISTED]
-    words = [f"({dx:g}, {dy:g})" + f"×{amount:g}" * (amount != 1) for dx, dy, amount in nearest]
-    return " ".join(words) + f" and {len(things) - LISTED} more" * (len(things) > LISTED) or "none"
+def _describe_message(message: "HeardMessage | None") -> str:
+    if message is None:
+        return "absent"
+    if message.attention is None:
+        return f"age {message.age}"
+    return f"{message.attention:.2f}, age {message.age}"
+
+
+def _describe_alternative(explanation: "Explanation", choice: "ReplayedChoice") -> str:
+    """Compare what the agent would choose, with fewer messages, to what it flew."""
+    actions = explanation.actions
+    flown = explanation.details.flown
+    chosen = _label(actions.describe(choice.action))
+    if flown is None or not choice.probabilities:
+        return f"the agent would choose {chosen}"
+    chance = math.prod(choice.probabilities[index] for index in actions.indices(flown))
+    if choice.action == flown:
+        return f"the same choice, with a chance of {chance:.1%}"
+    return f"the agent would choose {chosen}; {_label(actions.describe(flown))} would have {chance:.1%}"
+
+
+def _label(action_name: str) -> str:
+    is_a_number = action_name.removeprefix("-").isdecimal()
+    return f"action {action_name}" if is_a_number else action_name
+
+
+def _list_things(things: list[list[float]]) -> str:
+    """Each thing is its dx, dy and amount. The nearest are listed."""
+    if not things:
+        return "none"
+    words = []
+    for dx, dy, amount in sorted(things, key=lambda thing: math.hypot(thing[0], thing[1]))[:THINGS_LISTED]:
+        place = f"({dx:g}, {dy:g})"
+        words.append(place if amount == 1 else f"{place}×{amount:g}")
+    if len(things) > THINGS_LISTED:
+        words.append(f"and {len(things) - THINGS_LISTED} more")
+    return " ".join(words)

@@ -3,62 +3,90 @@
 import argparse
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..onboard.command_line import Commands, add_command
 from . import output
 from .options import add_json
+
+if TYPE_CHECKING:
+    from ..onboard.record.replay import ReplayResult
 
 
 def add(commands: Commands) -> None:
     summary = "Run a recorded flight through the pilot again. Exits with 1 if a decision differs."
     parser = add_command(commands, "replay", summary, "covey replay flight --policy new.covey", _replay)
     parser.add_argument("flight", metavar="FLIGHT", type=Path, help="a flight's folder, or fetched logs")
-    parser.add_argument("--policy", help="a file or a shipped policy (default: the one in the folder)")
+    parser.add_argument("--policy", help="a file or a shipped policy (default: for each tick, the one that flew it)")
     add_json(parser)
 
 
 def _replay(options: argparse.Namespace) -> int:
     from ..onboard.policy.loading import load_policy
-    from ..onboard.record.replay import recorded_nodes, replay
-    from ..onboard.record.schema import POLICY_FILE
+    from ..onboard.record.replay import replay
 
-    home = recorded_nodes(options.flight)[0].parent
-    policy = load_policy(options.policy or home / POLICY_FILE)
+    policy = load_policy(options.policy) if options.policy else None
     with output.progress("Replaying", None) as bar:
-        found = replay(options.flight, policy, bar.advance)
-    decisions, changed, first = sum(found.decisions.values()), sum(found.changed.values()), found.first
-    result = {
-        "policy": policy.id,
-        "agents": len(found.decisions),
-        "decisions": decisions,
-        "changed": changed,
-        "changed_by_agent": found.changed,
-        "first_difference": first and asdict(first),
-        "largest_gap": found.largest_gap,
-        "unrecorded": found.unrecorded,
-        "after_gap": found.after_gap,
-        "changed_after_gap": found.changed_after_gap,
+        result = replay(options.flight, policy, bar.advance)
+    output.show(options.json, _as_json(result), _title(options.flight, result), _rows(result))
+    return 1 if result.differs else 0
+
+
+def _as_json(result: "ReplayResult") -> dict[str, Any]:
+    return {
+        "policy": list(result.policies)[-1],
+        "policies": result.policies,
+        "agents": len(result.decisions),
+        "decisions": result.decisions.total(),
+        "changed": result.changed.total(),
+        "changed_by_agent": result.changed,
+        "first_difference": asdict(result.first) if result.first else None,
+        "largest_gap": result.largest_gap,
+        "unrecorded": result.unrecorded,
+        "left_out": result.left_out,
+        "after_gap": result.after_gap,
+        "changed_after_gap": result.changed_after_gap,
     }
-    rows = [("decisions", f"{decisions:,} by {output.count(len(found.decisions), 'agent')}")]
-    if found.largest_gap is not None:
-        rows.append(("largest gap in scores", f"{found.largest_gap:.2g}"))
-    if first:
-        most = max(found.changed, key=found.changed.__getitem__)
-        rows.append(("changed", f"{changed:,} ({changed / decisions:.1%}), most of all agent {most}'s"))
+
+
+def _title(flight: Path, result: "ReplayResult") -> str:
+    comparison = "differs from" if result.differs else "matches"
+    noun = "policy" if len(result.policies) == 1 else "the policies"
+    title = f"{flight} {comparison} its replay on {noun} {', '.join(result.policies)}"
+    if result.first:
+        return title
+    if result.changed_after_gap:
+        return f"{title}, but only after a gap in its records"
+    if result.left_out:
+        return f"{title}, as far as it could be replayed"
+    if result.unrecorded:
+        return f"{title}, as far as it was recorded"
+    return title
+
+
+def _rows(result: "ReplayResult") -> list[tuple[str, str]]:
+    decisions = result.decisions.total()
+    rows = [("decisions", f"{decisions:,} by {output.count(len(result.decisions), 'agent')}")]
+    if len(result.policies) > 1:
+        rows += [(f"on policy {policy_id}", f"{count:,}") for policy_id, count in result.policies.items()]
+    if result.largest_gap is not None:
+        rows.append(("largest gap in scores", f"{result.largest_gap:.2g}"))
+    if first := result.first:
+        changed = result.changed.total()
+        [(most_changed, _)] = result.changed.most_common(1)
+        rows.append(("changed", f"{changed:,} ({changed / decisions:.1%}), most of all agent {most_changed}'s"))
         rows.append(("first", f"agent {first.agent} at tick {first.tick} (episode {first.episode}): {first.what}"))
-    if lacking := found.unrecorded:
-        whose = f"agent {min(lacking)}" + f" and {len(lacking) - 1} more" * (len(lacking) > 1)
-        rows.append(("not in the record", f"{output.count(sum(lacking.values()), 'decision')} of {whose}"))
-    if found.after_gap:
-        words = f"{found.after_gap:,} more, of which {found.changed_after_gap:,} change; the gap alone may cause that"
+    for policy_id, count in result.left_out.items():
+        what = f"{output.count(count, 'decision')} of policy {policy_id}"
+        rows.append(("left out", f"{what}. {result.why_left_out[policy_id]}"))
+    if result.unrecorded:
+        whose = f"agent {min(result.unrecorded)}"
+        if len(result.unrecorded) > 1:
+            whose += f" and {len(result.unrecorded) - 1} more"
+        rows.append(("not in the record", f"{output.count(sum(result.unrecorded.values()), 'decision')} of {whose}"))
+    if result.after_gap:
+        words = f"{result.after_gap:,} more, of which {result.changed_after_gap:,} change; the gap alone may cause that"
         rows.append(("after a gap in a record", words))
-    if found.world_is_damaged:
+    if result.world_is_damaged:
         rows.append(("the world's record", "is damaged, so decisions that no node recorded may go uncounted"))
-    differs = bool(first or found.changed_after_gap)
-    title = f"{options.flight} {'differs from' if differs else 'matches'} its replay on policy {policy.id}"
-    if not first and found.changed_after_gap:
-        title += ", but only after a gap in its records"
-    elif not first and found.unrecorded:
-        title += ", as far as it was recorded"
-    output.show(options.json, result, title, rows)
-    return int(differs)
+    return rows

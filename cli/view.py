@@ -2,13 +2,14 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ..onboard.command_line import Commands, add_command
-from ..onboard.errors import CoveyError
-from ..onboard.files.writing import check_folder, check_writable, write_atomically
+from ..onboard.command_line import Commands, Parser, add_command, whole
 from . import output
-from .options import add_json, add_sortie
+from .options import add_json
+
+if TYPE_CHECKING:
+    from ..viewer.view import ViewRequest
 
 
 def add(commands: Commands) -> None:
@@ -23,6 +24,17 @@ def add(commands: Commands) -> None:
     add_json(parser)
 
 
+def add_sortie(parser: Parser) -> None:
+    parser.add_argument(
+        "--sortie",
+        type=whole(1, 10**6),
+        default=1,
+        metavar="N",
+        help="in fetched logs, which power-up of the fleet to take: each counts its ticks from 0 again. "
+        "1 is the latest (the default), 2 the one before, and so on",
+    )
+
+
 def _window(text: str) -> tuple[int, int]:
     first, _, last = text.partition(":")
     if not (first.isdecimal() and last.isdecimal() and int(first) <= int(last)):
@@ -31,52 +43,46 @@ def _window(text: str) -> tuple[int, int]:
 
 
 def _view(options: argparse.Namespace) -> None:
-    from ..viewer import pages
-    from ..viewer.sources import is_flight
+    from ..viewer.view import ViewRequest
 
-    folders = options.folders
-    out = options.out or Path(f"{folders[0].resolve().name}.html")
-    if out.suffix.lower() not in (".html", ".htm", ".csv"):
-        raise CoveyError(f"{out} must end in .html for a page, or in .csv for its figures.")
-    check_writable(out, options.force, (table for folder in folders for table in folder.rglob("figures.csv")))
-    for folder in folders:
-        check_folder(folder)
-    if flights := [folder for folder in folders if is_flight(folder)]:
-        if len(folders) > 1:
-            raise CoveyError(f"{flights[0]} is a flight, and a page shows one flight alone. Leave the others out.")
-        kind, data, rows = "flight", _flight(options), pages.flight_rows
-        facts = {"agents": len(data["nodes"]), "window": data["window"]}
+    out = options.out or Path(f"{options.folders[0].resolve().name}.html")
+    request = ViewRequest(options.folders, out, options.force, options.window, options.sortie)
+    if request.is_of_flight:
+        _view_flight(request, options.json)
     else:
-        from ..train.curves import compare
-
-        if options.window or options.sortie > 1:
-            raise CoveyError(f"--window and --sortie are for a flight, and {folders[0]} is none. Leave them out.")
-        kind, data, rows = "runs", {"variants": compare(folders)}, pages.runs_rows
-        facts = {"variants": [variant["name"] for variant in data["variants"]]}
-    content = pages.to_csv(rows(data)) if out.suffix.lower() == ".csv" else pages.render(kind, data)
-    write_atomically(out, content)
-    table = [("size", f"{len(content) / 1e6:.2f} MB")]
-    if kind == "flight" and data["window"]:
-        table.append(("in full", "ticks {} to {}".format(*data["window"])))
-    output.show(options.json, {"out": str(out), "bytes": len(content), **facts}, f"Wrote {out}", table)
+        _view_runs(request, options.json)
 
 
-def _flight(options: argparse.Namespace) -> dict[str, Any]:
-    from ..viewer.flight import FlightView
-    from ..viewer.sources import Sources
+def _view_flight(request: "ViewRequest", as_json: bool) -> None:
+    from ..viewer.view import write_flight
 
     with output.progress("Replaying", None) as bar:
-        view = FlightView(sources := Sources(options.folders[0], options.sortie), options.window)
-        bar.update(total=len(sources.nodes))
-        view.read(bar.advance)
-    data = view.data()
-    if not (ticks := data["overview"]["ticks"]):
-        raise CoveyError(f"{sources.folder} holds no tick: the flight ended before its first.")
-    last = ticks[-1] + data["overview"]["width"] - 1
-    if options.window and not view.minds:
-        raise CoveyError(
-            "The flight has no tick from {} to {}. It runs from {} to {}.".format(*options.window, ticks[0], last)
-        )
-    return data | {
-        "window": [view.window.start, max(mind.tick for mind in view.minds)] if view.window and view.minds else None
+        page = write_flight(request, lambda done, total: bar.update(completed=done, total=total))
+    result = {
+        "out": str(request.out),
+        "bytes": page.size_bytes,
+        "agents": page.agents,
+        "window": page.window,
+        "missing_agents": page.missing_agents,
+        "missing_policies": page.missing_policies,
     }
+    rows = [_size_row(page.size_bytes)]
+    if page.window:
+        first, last = page.window
+        rows.append(("in full", f"ticks {first} to {last}"))
+    rows += [("missing", sentence) for sentence in page.omissions]
+    output.show(as_json, result, f"Wrote {request.out}", rows)
+
+
+def _view_runs(request: "ViewRequest", as_json: bool) -> None:
+    from ..train.curves import compare
+    from ..viewer.view import write_runs
+
+    variants = compare(request.folders)
+    size_bytes = write_runs(request, variants)
+    result = {"out": str(request.out), "bytes": size_bytes, "variants": [variant["name"] for variant in variants]}
+    output.show(as_json, result, f"Wrote {request.out}", [_size_row(size_bytes)])
+
+
+def _size_row(size_bytes: int) -> tuple[str, str]:
+    return "size", f"{size_bytes / 1e6:.2f} MB"

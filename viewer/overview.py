@@ -6,15 +6,20 @@ from typing import Any
 from msgspec import Struct, field
 
 from ..onboard.node.vehicle import Health
-from .sources import Step
+from .timeline import TimedTick
 
 MOST_BINS = 400
+CHARTS = ("score", "worst", "bytes", "dropped", "event")
 
-Key = tuple[str, Any]
-"""A chart, and a line of it. Lines of `worst` keep their largest value, and all others their sum."""
+Line = tuple[str, Any]
+"""A chart's name, and the name or agent of one line in it."""
+Bin = dict[Line, float]
+"""Lines of the chart `worst` keep their largest value in a bin, and all others their sum."""
 
 
 class NodeHealth(Struct):
+    """One node's totals over the flight."""
+
     agent: int
     group: int
     name: str | None
@@ -26,79 +31,114 @@ class NodeHealth(Struct):
     bytes: int = 0
     restarts: int = 0
     gaps: int = 0
-    """Ticks that it flew, and that are not in its record."""
+    """Ticks that the node flew, and that are not in its record."""
     dropped: Counter[str] = field(default_factory=Counter)
     interventions: Counter[str] = field(default_factory=Counter)
 
 
 class Overview:
-    """A bin is `width` ticks wide, and that doubles whenever there are too many."""
+    """A bin is `width` ticks wide. The width doubles whenever there are too many bins."""
 
     def __init__(self) -> None:
         self.width = 1
         self.nodes: dict[int, NodeHealth] = {}
-        self._bins: dict[int, dict[Key, float]] = {}
-        self._last: dict[int, tuple[int, Health]] = {}
+        self._bins: dict[int, Bin] = {}
+        self._previous: dict[int, TimedTick] = {}
 
     def add_scores(self, tick: int, scores: dict[str, float]) -> None:
-        self._add(tick, {("steps", None): 1} | {("score", name): value for name, value in scores.items()})
+        values: Bin = {("score", name): value for name, value in scores.items()}
+        values["steps", None] = 1
+        self._add(tick, values)
 
-    def add_step(self, step: Step, name: str | None) -> None:
-        header, now, busy_ms = step.header, step.brief.health, step.brief.busy_s * 1000
-        agent, added = header.agent, dict[Key, float]()
+    def add_tick(self, step: TimedTick, vehicle: str | None) -> None:
+        header = step.header
+        agent = header.agent
         if agent not in self.nodes:
-            self.nodes[agent] = NodeHealth(agent, header.group, name, header.rate_hz and 1000 / header.rate_hz)
-        node, (boot, before) = self.nodes[agent], self._last.get(agent, (None, now))
-        if boot != header.boot:  # totals begin again, unless the start of the record is gone
-            node.restarts += boot is not None
-            added["event", "restart"] = boot is not None
-            before = Health() if now.ticks == 1 else now
-        self._last[agent] = header.boot, now
-        flown = max(1, now.ticks - before.ticks)
-        sent, missed = (now.bytes_sent - before.bytes_sent) // flown, now.missed_deadlines - before.missed_deadlines
-        node.ticks, node.gaps, node.bytes = node.ticks + 1, node.gaps + flown - 1, node.bytes + sent
-        node.busy_ms, node.worst_ms, node.missed = (
-            node.busy_ms + busy_ms,
-            max(node.worst_ms, busy_ms),
-            node.missed + missed,
-        )
-        if missed:
-            added["event", "missed deadline"] = missed
-        for chart, total, counts, earlier in (
-            ("dropped", node.dropped, now.dropped, before.dropped),
-            ("event", node.interventions, now.interventions, before.interventions),
-        ):
-            for cause, count in counts.items() if counts != earlier else ():
-                total[cause] += count - earlier.get(cause, 0)
-                added[chart, cause] = count - earlier.get(cause, 0)
-        if step.time is not None:
-            added["ticks", agent], added["bytes", agent], added["worst", agent] = 1, sent, busy_ms
-            self._add(step.time, added)
+            deadline_ms = 1000 / header.rate_hz if header.rate_hz else None
+            self.nodes[agent] = NodeHealth(agent, header.group, vehicle, deadline_ms)
+        node = self.nodes[agent]
+        previous = self._previous.get(agent)
+        self._previous[agent] = step
 
-    def _add(self, tick: int, values: dict[Key, float]) -> None:
-        cell = self._bins.setdefault(tick // self.width, {})
-        for key, value in values.items():
-            cell[key] = max(cell.get(key, 0), value) if key[0] == "worst" else cell.get(key, 0) + value
+        now = step.summary.health
+        before = _totals_before(step, previous)
+        ticks_flown = max(1, now.ticks - before.ticks)
+        bytes_sent = (now.bytes_sent - before.bytes_sent) // ticks_flown
+        missed = now.missed_deadlines - before.missed_deadlines
+        busy_ms = step.summary.busy_s * 1000
+        node.ticks += 1
+        node.gaps += ticks_flown - 1
+        node.bytes += bytes_sent
+        node.busy_ms += busy_ms
+        node.worst_ms = max(node.worst_ms, busy_ms)
+
+        values: Bin = {("ticks", agent): 1, ("bytes", agent): bytes_sent, ("worst", agent): busy_ms}
+        if previous and previous.header.boot != header.boot:
+            node.restarts += 1
+            values["event", "restart"] = 1
+        if missed:
+            node.missed += missed
+            values["event", "missed deadline"] = missed
+        if now.dropped != before.dropped:
+            values |= _count_increases("dropped", now.dropped, before.dropped, node.dropped)
+        if now.interventions != before.interventions:
+            values |= _count_increases("event", now.interventions, before.interventions, node.interventions)
+        if step.flight_tick is not None:
+            self._add(step.flight_tick, values)
+
+    def _add(self, tick: int, values: Bin) -> None:
+        totals = self._bins.setdefault(tick // self.width, {})
+        for line, value in values.items():
+            so_far = totals.get(line, 0)
+            totals[line] = max(so_far, value) if line[0] == "worst" else so_far + value
         while len(self._bins) > MOST_BINS:
-            narrow, self._bins, self.width = self._bins, {}, 2 * self.width
-            for number, merged in narrow.items():
-                self._add(number * self.width // 2, merged)
+            self._double_width()
+
+    def _double_width(self) -> None:
+        narrow_bins = self._bins
+        narrow_width = self.width
+        self._bins = {}
+        self.width *= 2
+        for number, totals in narrow_bins.items():
+            self._add(number * narrow_width, totals)
 
     def charts(self) -> dict[str, Any]:
-        """Each chart's lines, with a value or None for each of `ticks`. A gap in the record has one empty bin."""
+        """Each chart's lines, with a value or None for each of `ticks`. A gap in the record gets one empty bin."""
         numbers = sorted({*self._bins, *(number + 1 for number in self._bins)})[:-1]
-        cells = [self._bins.get(number, {}) for number in numbers]
-        charts: dict[str, dict[Any, list[float | None]]] = {
-            name: {} for name in ("score", "worst", "bytes", "dropped", "event")
-        }
-        for chart, line in dict.fromkeys(
-            key for cell in cells for key, value in cell.items() if value or key[0] != "event"
-        ):
-            per = {"score": ("steps", None), "bytes": ("ticks", line)}.get(chart)
-            absent = 0 if chart in ("dropped", "event") else None
+        bins = [self._bins.get(number, {}) for number in numbers]
+        charts: dict[str, dict[Any, list[float | None]]] = {name: {} for name in CHARTS}
+        for chart, name in dict.fromkeys(line for totals in bins for line in totals):
             if chart in charts:
-                charts[chart][line] = [
-                    round(cell[chart, line] / (cell[per] if per else 1), 4) if (chart, line) in cell else absent
-                    for cell in cells
-                ]
+                charts[chart][name] = [_plotted_value(totals, chart, name) for totals in bins]
         return {"width": self.width, "ticks": [number * self.width for number in numbers], **charts}
+
+
+def _totals_before(step: TimedTick, previous: TimedTick | None) -> Health:
+    """A node's running totals begin at zero with each boot."""
+    if previous and previous.header.boot == step.header.boot:
+        return previous.summary.health
+    start_is_recorded = step.summary.health.ticks == 1
+    return Health() if start_is_recorded else step.summary.health
+
+
+def _count_increases(chart: str, now: dict[str, int], before: dict[str, int], total: Counter[str]) -> Bin:
+    """Add to `total` what the running counts have gained, and return that as values for the chart."""
+    increases: Bin = {}
+    for cause, count in now.items():
+        increase = count - before.get(cause, 0)
+        if increase:
+            total[cause] += increase
+            increases[chart, cause] = increase
+    return increases
+
+
+def _plotted_value(totals: Bin, chart: str, name: Any) -> float | None:
+    """Scores and bytes are plotted as means over the bin. A count that is absent from a bin is zero."""
+    if (chart, name) not in totals:
+        return 0 if chart in ("dropped", "event") else None
+    value = totals[chart, name]
+    if chart == "score":
+        value /= totals["steps", None]
+    elif chart == "bytes":
+        value /= totals["ticks", name]
+    return round(value, 4)

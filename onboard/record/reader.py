@@ -1,148 +1,126 @@
-"""Reads a folder of segments. A segment that was cut off, as by `kill -9`, is read as far as it is whole."""
+"""Finds the records in a folder, and reads each across its segments."""
 
-import contextlib
-import io
-import struct
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
-import zstandard
-from mcap.exceptions import McapError
-from mcap.records import Channel, Chunk, Footer, McapRecord, Message, Metadata, Statistics
-from mcap.stream_reader import StreamReader, breakup_chunk
-from mcap.writer import MCAP0_MAGIC
 
 from ..errors import CoveyError
-from ..files.versions import decode_versioned
-from .schema import FORMAT, NodeHeader, TickRecord, WorldHeader, WorldRecord, segments
+from ..files.writing import check_folder
+from .schema import (
+    FETCHED_LOG,
+    NODE_FOLDERS,
+    WORLD_FOLDER,
+    NodeHeader,
+    TickRecord,
+    WorldHeader,
+    WorldRecord,
+    segments,
+)
+from .segment_reader import Header, SegmentReader
 
-MAX_CHUNK_BYTES = 64 << 20
-_DAMAGE = McapError, EOFError, ValueError, KeyError, OverflowError, struct.error, zstandard.ZstdError
-
-Header = TypeVar("Header")
 Record = TypeVar("Record")
 
 
-class Tail(Generic[Header]):
-    """Reads a folder's segments, and on each later call what has been added since."""
+class RecordReader(Generic[Header, Record]):
+    """Each call of `read` gives the ticks that have been added to the folder since the last call.
 
-    def __init__(self, folder: Path, header: type[Header]) -> None:
-        self._folder, self._kind = folder, header
-        self._begin(folder / "-1.mcap")
+    A segment whose header is not `wanted` is skipped.
+    """
 
-    def _begin(self, path: Path) -> None:
-        self._path, self._offset, self._messages, self._ended = path, 0, 0, False
-        self._count: int | None = None
-        self._header: Header | None = None
-        self._snapshot: bytes | None = None
-        self._topics: dict[int, str] = {}
+    def __init__(
+        self,
+        folder: Path,
+        header_type: type[Header],
+        record_type: type[Record],
+        wanted: Callable[[Header], bool] | None = None,
+    ) -> None:
+        self._folder = folder
+        self._header_type: type[Header] = header_type
+        self._decode = msgspec.msgpack.Decoder(record_type).decode
+        self._wanted: Callable[[Header], bool] | None = wanted
+        self._segment: SegmentReader[Header] | None = None
 
-    def read(self, wanted: Callable[[Header], bool] = lambda _: True) -> Iterator[tuple[Header, bytes | None, bytes]]:
-        """Each record's bytes, with its segment's header, and with the snapshot if it is the segment's first.
-
-        The rest of a segment is passed over once its header is not `wanted`.
-        """
+    def read(self) -> Iterator[tuple[Header, bytes | None, Record, bytes]]:
+        """Yield each tick's header, its snapshot if it begins a segment, its record, and that record's bytes."""
         for path in segments(self._folder):
-            if int(path.stem) > int(self._path.stem):
-                self._begin(path)
-            with self._blame():
-                for part in self._parts() if path == self._path and not self._ended else ():
-                    if isinstance(part, Metadata):
-                        self._header = decode_versioned(part.metadata["header"], self._kind, FORMAT, path)
-                    elif isinstance(part, Channel):
-                        self._topics[part.id] = part.topic
-                    elif isinstance(part, Message) and self._topics[part.channel_id] == "snapshot":
-                        self._snapshot = msgspec.msgpack.decode(part.data, type=bytes)
-                    elif isinstance(part, Message):
-                        if self._header is None:
-                            raise ValueError("it has no header")
-                        if not wanted(self._header):
-                            self._ended = True
-                            break
-                        snapshot, self._snapshot = self._snapshot, None
-                        yield self._header, snapshot, part.data
+            if self._segment is None or int(path.stem) > int(self._segment.path.stem):
+                self._segment = SegmentReader(path, self._header_type)
+            if path == self._segment.path:
+                yield from self._read_segment(self._segment)
 
-    def decoded(self, decode: Callable[[bytes], Record], content: bytes) -> Record:
-        try:
-            return decode(content)
-        except ValueError:
-            with self._blame():
-                raise
-
-    @contextlib.contextmanager
-    def _blame(self) -> Iterator[None]:
-        try:
-            yield
-        except _DAMAGE as error:
-            raise CoveyError(f"{self._path} is damaged ({error}). Remove it to read the rest.") from None
-
-    def _parts(self) -> Iterator[McapRecord]:
-        """Checksums cover only the chunks' contents, so a finished segment must also add up to its own count."""
-        with _WholeReads(io.FileIO(self._path)) as file:
-            ending = _ending(file) if file.seek(0, io.SEEK_END) > len(MCAP0_MAGIC) else b""
-            # A power cut can leave zeros where the last writes should be.
-            expected = () if ending == MCAP0_MAGIC else (EOFError,) if any(ending) else _DAMAGE
-            file.seek(self._offset)
-            with contextlib.suppress(*expected):
-                for part in StreamReader(file, skip_magic=self._offset > 0, emit_chunks=True).records:
-                    if isinstance(part, Statistics):
-                        self._count = part.message_count
-                    if isinstance(part, Footer) and self._count != self._messages:  # a wrong length may skip the count
-                        raise ValueError(f"only {self._messages} of its messages can be read")
-                    for each in _unpack(part) if isinstance(part, Chunk) else [part]:
-                        self._messages += isinstance(each, Message)
-                        yield each
-                    self._offset, self._ended = file.tell(), isinstance(part, Footer)
-
-
-class _WholeReads(io.BufferedReader):
-    """mcap takes a short read for a whole one."""
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        if (size or 0) > MAX_CHUNK_BYTES:
-            raise ValueError(f"a part has more than {MAX_CHUNK_BYTES >> 20} MB")
-        if len(content := super().read(size)) < (size or 0):
-            raise EOFError("it ends too soon")
-        return content
-
-
-def _ending(file: _WholeReads) -> bytes:
-    file.seek(-len(MCAP0_MAGIC), io.SEEK_END)
-    return file.read()
-
-
-def _unpack(chunk: Chunk) -> list[McapRecord]:
-    if max(chunk.uncompressed_size, zstandard.frame_content_size(chunk.data)) > MAX_CHUNK_BYTES:
-        raise ValueError(f"a chunk unpacks to more than {MAX_CHUNK_BYTES >> 20} MB")
-    return breakup_chunk(chunk, validate_crc=True)
+    def _read_segment(self, segment: SegmentReader[Header]) -> Iterator[tuple[Header, bytes | None, Record, bytes]]:
+        for header, snapshot, content in segment.ticks():
+            if self._wanted and not self._wanted(header):
+                segment.skip_rest()
+                return
+            try:
+                record = self._decode(content)
+            except ValueError as error:
+                raise segment.damaged(error) from None
+            yield header, snapshot, record, content
 
 
 class NodeTick(NamedTuple):
     header: NodeHeader
     snapshot: bytes | None
-    """The GRU state before this tick, if it begins a segment."""
+    """The pilot's recurrent state before this tick, if the tick begins a segment."""
     record: TickRecord
 
 
-def read_node(folder: Path, boots: Container[int] | None = None) -> Iterator[NodeTick]:
-    tail, decode = Tail(folder, NodeHeader), msgspec.msgpack.Decoder(TickRecord).decode
-    for header, snapshot, content in tail.read(lambda it: boots is None or it.boot in boots):
-        yield NodeTick(header, snapshot, tail.decoded(decode, content))
+def read_node(folder: str | Path, wanted: Callable[[NodeHeader], bool] | None = None) -> Iterator[NodeTick]:
+    """Read one node's ticks, oldest first, from a folder such as `flight/agent-007`."""
+    folder = Path(folder)
+    _check_holds_segments(folder, example=next(iter(find_node_folders(folder)), None))
+    reader = RecordReader(folder, NodeHeader, TickRecord, wanted)
+    return (NodeTick(header, snapshot, record) for header, snapshot, record, _ in reader.read())
 
 
-def policies_flown(folder: Path) -> set[str]:
-    flown = set()
-
-    def only_note(header: NodeHeader) -> bool:
-        flown.add(header.policy)
-        return False
-
-    list(Tail(folder, NodeHeader).read(only_note))
-    return flown
+def read_world(folder: str | Path) -> Iterator[tuple[WorldHeader, WorldRecord]]:
+    """Read the simulated world's steps, oldest first, from a folder such as `flight/world`."""
+    folder = Path(folder)
+    _check_holds_segments(folder, example=folder / WORLD_FOLDER if has_world(folder) else None)
+    reader = RecordReader(folder, WorldHeader, WorldRecord)
+    return ((header, record) for header, _, record, _ in reader.read())
 
 
-def read_world(folder: Path) -> Iterator[tuple[WorldHeader, WorldRecord]]:
-    tail, decode = Tail(folder, WorldHeader), msgspec.msgpack.Decoder(WorldRecord).decode
-    return ((header, tail.decoded(decode, content)) for header, _, content in tail.read())
+def _check_holds_segments(folder: Path, example: Path | None) -> None:
+    """`example` is a record inside the folder that the user may have meant."""
+    check_folder(folder)
+    if segments(folder):
+        return
+    if example:
+        raise CoveyError(f"{folder} holds a whole flight. Give the folder of one record in it, such as {example}.")
+    raise CoveyError(
+        f"{folder} holds no record: it has no file such as 000000.mcap. "
+        "Give a record's folder inside what `covey hil --out` or `deploy logs` wrote."
+    )
+
+
+def has_world(flight: Path) -> bool:
+    """A flight of `covey hil` has a record of its simulated world. Records from vehicles have none."""
+    return bool(segments(flight / WORLD_FOLDER))
+
+
+def vehicle_folders(flight: Path) -> list[Path]:
+    """The folder that `deploy logs` made for each vehicle. `flight` may be such a folder itself."""
+    logs = [*flight.glob(FETCHED_LOG), *flight.glob(f"*/{FETCHED_LOG}")]
+    return sorted(log.parent for log in logs)
+
+
+def find_node_folders(flight: Path) -> list[Path]:
+    """The nodes' records in a flight's folder, or in what `deploy logs` fetched."""
+    parents = {flight, *vehicle_folders(flight)}
+    return sorted(folder for parent in parents for folder in parent.glob(NODE_FOLDERS) if segments(folder))
+
+
+def require_node_folders(flight: Path) -> list[Path]:
+    """Like `find_node_folders`, but a folder that has none is refused."""
+    check_folder(flight)
+    folders = find_node_folders(flight)
+    if folders:
+        return folders
+    if segments(flight):
+        raise CoveyError(f"{flight} is only one record of a flight. Give the folder above it.")
+    raise CoveyError(f"{flight} holds no node's record. Give a folder of `covey hil --out` or `deploy logs`.")

@@ -1,8 +1,8 @@
 """Writes records to MCAP segments from a thread of its own, so that no tick waits for the disk."""
 
 import contextlib
+import logging
 import os
-import sys
 import threading
 import time
 from collections import deque
@@ -13,79 +13,109 @@ import msgspec
 from mcap.writer import IndexType, Writer
 from msgspec import Struct
 
-from .schema import segments
+from ..policy.policy_file import PolicyFile
+from .record_folder import RecordFolder
 
 FLUSH_INTERVAL_S = 0.4
+"""A killed process loses what it has not flushed."""
 SYNC_INTERVAL_S = 5.0
-"""A killed process loses what it has not flushed; a power cut, what is not synced."""
+"""A power cut loses what has not been synced."""
 QUEUE_RECORDS = 4096
 SEGMENT_BYTES = 8 << 20
 SEGMENT_FLUSHES = 1500
-"""The writer keeps an index entry in memory for each."""
+"""The MCAP writer keeps an index entry in memory for each flush."""
 CLOSE_TIMEOUT_S = 5.0
-"""For a disk that has stalled."""
+"""How long `close` waits for a disk that has stalled."""
+
+logger = logging.getLogger(__name__)
 
 
-class _Entry(NamedTuple):
+class _QueuedRecord(NamedTuple):
     number: int
+    """Counts every record that was added, so a skipped number is a gap."""
     time_ns: int
     record: Struct
     snapshot: bytes
 
 
-class _Segment:
-    """Its header and a snapshot come first, so it can be read when every other segment is gone."""
+class _SegmentWriter:
+    """A segment begins with the header and a snapshot, so it can be read when every other segment is gone."""
 
-    def __init__(self, path: Path, header: Struct, first: _Entry) -> None:
-        self.path, self.file = path, path.open("xb")
-        self.flushes, self.following = 0, first.number
+    def __init__(self, path: Path, header: Struct, first: _QueuedRecord) -> None:
+        self._path = path
+        self._file = path.open("xb")
+        self._flushes = 0
+        self._next_number = first.number
         self._synced_s = time.monotonic()
-        self._writer = Writer(self.file, index_types=IndexType.CHUNK)
+        self._writer = Writer(self._file, index_types=IndexType.CHUNK)
         self._writer.start(library="covey")
         self._writer.add_metadata("covey", {"header": msgspec.json.encode(header).decode()})
-        snapshots, self._records = (self._writer.register_channel(n, "msgpack", 0) for n in ("snapshot", "tick"))
-        self._writer.add_message(snapshots, first.time_ns, msgspec.msgpack.encode(first.snapshot), first.time_ns)
+        snapshot_channel = self._writer.register_channel("snapshot", "msgpack", schema_id=0)
+        self._tick_channel = self._writer.register_channel("tick", "msgpack", schema_id=0)
+        self._add_message(snapshot_channel, first.time_ns, first.snapshot)
 
-    def write(self, entry: _Entry) -> None:
-        self._writer.add_message(self._records, entry.time_ns, msgspec.msgpack.encode(entry.record), entry.time_ns)
-        self.following = entry.number + 1
+    def can_take(self, queued: _QueuedRecord, limit_bytes: int) -> bool:
+        """After a gap the snapshot must be written again, so a gap begins a new segment too."""
+        has_space = self._file.tell() < limit_bytes and self._flushes < SEGMENT_FLUSHES
+        return has_space and queued.number == self._next_number
+
+    def write(self, queued: _QueuedRecord) -> None:
+        self._add_message(self._tick_channel, queued.time_ns, queued.record)
+        self._next_number = queued.number + 1
 
     def flush(self) -> None:
         self._writer.flush()
-        self.flushes += 1
+        self._flushes += 1
         if time.monotonic() - self._synced_s > SYNC_INTERVAL_S:
-            os.fsync(self.file.fileno())
+            os.fsync(self._file.fileno())
             self._synced_s = time.monotonic()
 
     def finish(self) -> None:
-        with self.file:
+        with self._file:
             self._writer.finish()
+
+    def abandon(self) -> None:
+        """Leave the segment as far as it got. An empty one is deleted, so that a full disk collects none."""
+        with contextlib.suppress(OSError):
+            self._file.close()
+        if not self._flushes:
+            with contextlib.suppress(OSError):
+                self._path.unlink()
+
+    def _add_message(self, channel: int, time_ns: int, content: object) -> None:
+        self._writer.add_message(channel, log_time=time_ns, data=msgspec.msgpack.encode(content), publish_time=time_ns)
 
 
 class Recorder:
-    """Keeps the newest `limit_bytes` or so. What the disk will not take, or not in time, is counted and left out."""
+    """Keeps about the newest `limit_bytes`. What the disk will not take, or not in time, is counted and left out.
 
-    def __init__(self, folder: Path, header: Struct, limit_bytes: int) -> None:
-        self._folder, self._header, self._limit_bytes = folder, header, limit_bytes
+    If `policy` is given, a copy of it is kept in the folder for as long as the ticks that it flew.
+    """
+
+    def __init__(self, folder: Path, header: Struct, limit_bytes: int, policy: PolicyFile | None = None) -> None:
+        self._folder = RecordFolder(folder, limit_bytes, policy)
+        self._header = header
         self._segment_bytes = min(SEGMENT_BYTES, limit_bytes // 8)
-        self._queue: deque[_Entry] = deque()
-        self._segment: _Segment | None = None
-        self._offered = self._refused = self._failed = 0
+        self._queue: deque[_QueuedRecord] = deque()
+        self._segment: _SegmentWriter | None = None
+        self._added = 0
+        self._lost_to_full_queue = 0
+        self._lost_to_disk_errors = 0
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     @property
     def unrecorded(self) -> int:
-        return self._refused + self._failed
+        return self._lost_to_full_queue + self._lost_to_disk_errors
 
     def add(self, record: Struct, snapshot: bytes = b"") -> None:
-        """`snapshot` is the state before this record. It is written only if the record begins a segment."""
+        """`snapshot` is the pilot's state before this record. It is written only if the record begins a segment."""
         if len(self._queue) < QUEUE_RECORDS:
-            self._queue.append(_Entry(self._offered, time.monotonic_ns(), record, snapshot))
+            self._queue.append(_QueuedRecord(self._added, time.monotonic_ns(), record, snapshot))
         else:
-            self._refused += 1
-        self._offered += 1
+            self._lost_to_full_queue += 1
+        self._added += 1
 
     def close(self) -> None:
         self._closing.set()
@@ -95,52 +125,29 @@ class Recorder:
         closing = False
         while not closing:
             closing = self._closing.wait(FLUSH_INTERVAL_S)
-            entries = [self._queue.popleft() for _ in range(len(self._queue))]
+            waiting = [self._queue.popleft() for _ in range(len(self._queue))]
             try:
-                self._write(entries)
+                self._write(waiting)
                 if closing and self._segment:
                     self._segment.finish()
             except OSError as error:
-                if not self._failed:
-                    with contextlib.suppress(OSError):
-                        print(f"Cannot record in {self._folder}: {error}. The flight goes on.", file=sys.stderr)
-                self._failed += len(entries)
-                self._abandon()
-
-    def _write(self, entries: list[_Entry]) -> None:
-        for entry in entries:
-            segment = self._segment
-            if segment is None or not self._fits(segment, entry):
-                if segment:
-                    segment.finish()
+                if not self._lost_to_disk_errors:
+                    logger.warning(
+                        "The record in %s cannot be written: %s. The flight goes on.", self._folder.path, error
+                    )
+                self._lost_to_disk_errors += len(waiting)
+                if self._segment:
+                    self._segment.abandon()
                 self._segment = None
-                segment = self._segment = _Segment(self._make_room(), self._header, entry)
-            segment.write(entry)
-        if entries and self._segment:
+
+    def _write(self, waiting: list[_QueuedRecord]) -> None:
+        for queued in waiting:
+            if self._segment and not self._segment.can_take(queued, self._segment_bytes):
+                self._segment.finish()
+                self._segment = None
+            if self._segment is None:
+                path = self._folder.prepare_segment(self._segment_bytes)
+                self._segment = _SegmentWriter(path, self._header, queued)
+            self._segment.write(queued)
+        if waiting and self._segment:
             self._segment.flush()
-
-    def _fits(self, segment: _Segment, entry: _Entry) -> bool:
-        """After a gap the state must be written again, so that too begins a segment."""
-        has_room = segment.file.tell() < self._segment_bytes and segment.flushes < SEGMENT_FLUSHES
-        return has_room and entry.number == segment.following
-
-    def _make_room(self) -> Path:
-        """Delete the oldest segments until a new one fits, and name it."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        paths = segments(self._folder)
-        used = self._segment_bytes
-        for path in reversed(paths):
-            used += path.stat().st_size
-            if used > self._limit_bytes:
-                path.unlink()
-        return self._folder / f"{int(paths[-1].stem) + 1 if paths else 0:06}.mcap"
-
-    def _abandon(self) -> None:
-        """Leave a segment as far as it got, so that a full disk collects no empty files."""
-        segment, self._segment = self._segment, None
-        if segment:
-            with contextlib.suppress(OSError):
-                segment.file.close()
-            with contextlib.suppress(OSError):
-                if not segment.flushes:
-                    segment.path.unlink()

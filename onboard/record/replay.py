@@ -1,23 +1,30 @@
-"""Drives pilots from a flight record: the same policy to check it, or another to see what would change."""
+"""Replays a flight record: on the policies that flew it, to check it, or on another, to see what would change."""
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..errors import CoveyError, NotFinite
-from ..files.writing import check_folder
-from ..policy.choice import agent_key, choose
+from ..policy.choice import agent_key
 from ..policy.loading import TOLERANCE, Policy, difference
-from ..policy.world_spec import HOLD, Action
-from .other_policy import fly_other
-from .reader import NodeTick, policies_flown, read_node, read_world
-from .schema import WORLD_FOLDER, node_folders, segments
-from .seat import Seat
+from ..policy.pilot import Pilot
+from ..policy.world_fit import check_fit
+from ..policy.world_spec import HOLD, Action, WorldSpec
+from .flown_policies import FlownPolicies
+from .other_policy import OtherPolicySwarm
+from .power_ups import find_power_ups
+from .reader import NodeTick, has_world, read_node, read_world, require_node_folders
+from .replay_pilot import ReplayPilot
+from .schema import WORLD_FOLDER, NodeHeader, segments
+from .segment_reader import policy_of_segment
+
+ACTION_TOLERANCE = 1e-6
+"""Another machine may round a continuous action differently."""
 
 
 @dataclass(frozen=True, order=True)
@@ -29,107 +36,186 @@ class Difference:
 
 
 @dataclass
-class Replay:
-    decisions: dict[int, int] = field(default_factory=dict)
+class ReplayResult:
+    decisions: Counter[int] = field(default_factory=Counter)
     """By agent, as is `changed`."""
-    changed: dict[int, int] = field(default_factory=dict)
+    changed: Counter[int] = field(default_factory=Counter)
     first: Difference | None = None
     largest_gap: float | None = None
-    """In the scores, when the policy is the flight's own."""
+    """Between the recorded and the replayed scores, over the decisions that were replayed on their own policy."""
+    policies: Counter[str] = field(default_factory=Counter)
+    """The decisions that were replayed on each policy, by its id."""
 
     after_gap: int = 0
-    """Another policy's decisions that follow from ticks which no record holds. They are not among the above."""
+    """Another policy's decisions that follow from ticks which no record holds. They are not among `decisions`."""
     changed_after_gap: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    """The recorded decisions that could not be replayed, by the id of the policy that flew them."""
+    why_left_out: dict[str, str] = field(default_factory=dict)
     unrecorded: dict[int, int] = field(default_factory=dict)
-    """By agent, the actions that the world took and that its node's record lacks."""
+    """By agent, the actions that the world took and that the node's record lacks."""
     world_is_damaged: bool = False
 
-    def count(self, step: NodeTick, what: str | None, after_gap: bool) -> None:
-        if after_gap:
-            self.after_gap += 1
-            self.changed_after_gap += what is not None
-            return
-        agent = step.header.agent
-        self.decisions[agent] = self.decisions.get(agent, 0) + 1
-        self.changed[agent] = self.changed.get(agent, 0) + (what is not None)
-        if what is not None:
-            found = Difference(step.record.episode, step.record.tick, agent, what)
-            self.first = min(found, self.first or found)
+    @property
+    def differs(self) -> bool:
+        return self.first is not None or self.changed_after_gap > 0
 
 
-def recorded_nodes(flight: Path) -> list[Path]:
-    check_folder(flight)
-    if not (folders := node_folders(flight)):
-        raise CoveyError(f"{flight} holds no node's record. Give a folder of `covey hil --out` or `deploy logs`.")
-    return folders
+def replay(
+    flight: str | Path, policy: Policy | None = None, advance: Callable[[], None] = lambda: None
+) -> ReplayResult:
+    """Replay each recorded decision on the policy that flew it, or on `policy`. `advance` is called after each."""
+    return _Replayer(Path(flight), policy, advance).run()
 
 
-def replay(flight: Path, policy: Policy, advance: Callable[[], None] = lambda: None) -> Replay:
-    """`advance` hears of each recorded decision."""
-    folders = recorded_nodes(flight)
-    flown = set().union(*map(policies_flown, folders))
-    if len(flown) > 1 and policy.id in flown:
-        raise CoveyError(f"{flight} holds records of the policies {', '.join(sorted(flown))}. Replay each one's apart.")
-    result = Replay()
-    truth = _actions_taken(flight, policy, result)
-    if flown == {policy.id}:
-        steps = ((step, what, False) for step, what in _same(folders, policy, result))
-    else:
-        together = fly_other(policy, folders, one_flight=bool(segments(flight / WORLD_FOLDER)))
-        steps = ((step, _changed(step.record.action, action), after_gap) for step, action, after_gap in together)
-    for step, what, after_gap in steps:
-        result.count(step, what, after_gap)
-        truth[step.header.agent] -= 1
-        advance()
-    if not (result.decisions or result.after_gap):
-        raise CoveyError(f"{flight} holds no decision to replay: the flight ended before its first.")
-    result.unrecorded = dict(+truth)
-    return result
+class _Replayer:
+    def __init__(self, flight: Path, given: Policy | None, advance: Callable[[], None]) -> None:
+        self._flight = flight
+        self._given = given
+        self._advance = advance
+        self._folders = require_node_folders(flight)
+        self._flown = FlownPolicies(flight)
+        self._result = ReplayResult()
+        self._recorded = Counter[int]()
+        """Each agent's decisions in its node's record."""
 
+    def run(self) -> ReplayResult:
+        world, taken_by_world = self._read_world()
+        others = self._other_policies_that_fit(self._given, world) if self._given else set()
+        for folder in self._folders:
+            self._replay_alone(read_node(folder, lambda header: header.policy not in others))
+        if self._given and others:
+            self._replay_together(self._given, others)
 
-def _actions_taken(flight: Path, policy: Policy, result: Replay) -> Counter[int]:
-    """By agent, as far as the world recorded them. Records from vehicles have no world."""
-    taken, ours = Counter[int](), policy.manifest.world
-    theirs = ours
-    try:
-        for header, record in read_world(flight / WORLD_FOLDER):
-            theirs = header.world
-            taken.update(agent for agent, action in enumerate(record.actions) if action != HOLD)
-    except CoveyError:
-        result.world_is_damaged = True
-    if [(g.inputs, g.actions) for g in ours.groups] != [(g.inputs, g.actions) for g in theirs.groups]:
-        raise CoveyError(
-            f"Policy {policy.id}, made for {ours.name}, has other observations or actions than this flight in "
-            f"{theirs.name}. Name one that was trained under its settings."
-        )
-    return taken
+        result = self._result
+        result.unrecorded = dict(taken_by_world - self._recorded)
+        result.why_left_out = {policy_id: result.why_left_out[policy_id] for policy_id in result.left_out}
+        if result.policies:
+            return result
+        if result.left_out:
+            raise CoveyError(f"No decision can be replayed. {' '.join(result.why_left_out.values())}")
+        raise CoveyError(f"{self._flight} holds no decision to replay: the flight ended before its first.")
 
+    def _read_world(self) -> tuple[WorldSpec | None, Counter[int]]:
+        """The simulated world, if there was one, and the number of actions that it took from each agent."""
+        world = None
+        taken = Counter[int]()
+        if not has_world(self._flight):
+            return world, taken
+        try:
+            for header, record in read_world(self._flight / WORLD_FOLDER):
+                world = header.world
+                taken.update(agent for agent, action in enumerate(record.actions) if action != HOLD)
+        except CoveyError:
+            self._result.world_is_damaged = True
+        return world, taken
 
-def _same(folders: list[Path], policy: Policy, result: Replay) -> Iterator[tuple[NodeTick, str | None]]:
-    """Each node alone, from the messages that it used."""
-    for folder in folders:
-        seat = Seat(policy, snapshots=True)
-        for step in read_node(folder):
-            pilot, record = seat.take(step), step.record
-            if record.scores is None or record.observation is None:
+    def _other_policies_that_fit(self, given: Policy, world: WorldSpec | None) -> set[str]:
+        """The ids of the flown policies in whose place `given` can fly."""
+        flown_ids = {policy_of_segment(path) for folder in self._folders for path in segments(folder)}
+        fitting = set()
+        for policy_id in flown_ids:
+            if policy_id is None or policy_id == given.id:
                 continue
-            flown = np.frombuffer(record.scores, "<f4")
+            file = self._flown.file(policy_id)
+            flown_in = world or (file.manifest.world if file else None)
             try:
-                scores = pilot.run_tick(np.frombuffer(record.observation, "<f4"), record.heard, record.tick).scores
-            except NotFinite:
-                scores = np.full_like(flown, np.nan)
-            gap = difference(scores, flown)
-            result.largest_gap = max(result.largest_gap or 0.0, min(gap, sys.float_info.max))
-            # Another machine may round a score otherwise, so the action is checked against the recorded ones.
-            allowed = flown if record.allowed is None else np.where(record.allowed, flown, -np.inf)
-            action = choose(policy.manifest, allowed, agent_key(pilot.seed, pilot.agent), record.tick)[0]
-            if gap > TOLERANCE[step.header.precision]:
-                yield step, f"its scores differ by {gap:.2g}"
-            else:
-                yield step, _changed(record.action, action)
+                if flown_in:
+                    check_fit(given.manifest.world, flown_in)
+                fitting.add(policy_id)
+            except CoveyError as misfit:
+                self._result.why_left_out[policy_id] = (
+                    f"Policy {given.id}, made for {given.manifest.world.name}, has other observations or actions "
+                    f"than policy {policy_id}, which flew. {misfit}"
+                )
+        return fitting
+
+    def _own_policy(self, policy_id: str) -> Policy | None:
+        """The policy on which ticks that were flown under this id are checked."""
+        if self._given:
+            return self._given if self._given.id == policy_id else None
+        policy = self._flown.load(policy_id)
+        if policy is None:
+            self._result.why_left_out[policy_id] = self._flown.describe_missing(policy_id)
+        return policy
+
+    def _replay_alone(self, steps: Iterator[NodeTick]) -> None:
+        """Check one node's decisions on the policies that made them, from the messages that the node used."""
+        follower = None
+        policy_id = None
+        for step in steps:
+            if step.header.policy != policy_id:
+                policy_id = step.header.policy
+                policy = self._own_policy(policy_id)
+                follower = ReplayPilot(policy, use_snapshots=True) if policy else None
+            decided = step.record.scores is not None
+            if follower:
+                pilot = follower.before(step)
+                if decided:
+                    self._count(step, follower.policy, self._check(follower.policy, pilot, step))
+            elif decided:
+                self._recorded[step.header.agent] += 1
+                self._result.left_out[step.header.policy] += 1
+
+    def _check(self, policy: Policy, pilot: Pilot, step: NodeTick) -> Difference | None:
+        header, _, record = step
+        recorded_scores = np.frombuffer(record.scores or b"", "<f4")
+        try:
+            scores = pilot.run_tick(np.frombuffer(record.observation or b"", "<f4"), record.heard, record.tick).scores
+        except NotFinite:
+            scores = np.full_like(recorded_scores, np.nan)
+        gap = difference(scores, recorded_scores)
+        finite_gap = min(gap, sys.float_info.max)  # JSON has no infinity
+        self._result.largest_gap = max(self._result.largest_gap or 0.0, finite_gap)
+        if gap > TOLERANCE[header.precision]:
+            return Difference(record.episode, record.tick, header.agent, f"its scores differ by {gap:.2g}")
+        # Another machine may round a score differently, so the action is chosen from the recorded scores.
+        key = agent_key(header.seed, header.agent)
+        action, _ = policy.chooser(header.group).choose(recorded_scores, key, record.tick, record.allowed)
+        return _compare_actions(step, policy, action.tolist())
+
+    def _replay_together(self, given: Policy, flown_ids: set[str]) -> None:
+        """Let `given` fly, as a swarm, the ticks that these other policies flew."""
+        for records in self._records_made_together(flown_ids):
+            for step, action, after_gap in OtherPolicySwarm(given).fly(records):
+                self._count(step, given, _compare_actions(step, given, action), after_gap)
+
+    def _records_made_together(self, flown_ids: set[str]) -> Iterator[list[Iterator[NodeTick]]]:
+        def wanted(boots: Container[int] | None, header: NodeHeader) -> bool:
+            return header.policy in flown_ids and (boots is None or header.boot in boots)
+
+        if has_world(self._flight):
+            yield [read_node(folder, partial(wanted, None)) for folder in self._folders]
+            return
+        for power_up in find_power_ups(self._folders):
+            yield [read_node(folder, partial(wanted, part.first_ticks)) for folder, part in power_up.items()]
+
+    def _count(self, step: NodeTick, policy: Policy, found: Difference | None, after_gap: bool = False) -> None:
+        result = self._result
+        agent = step.header.agent
+        changes = 1 if found else 0
+        self._recorded[agent] += 1
+        result.policies[policy.id] += 1
+        if after_gap:
+            result.after_gap += 1
+            result.changed_after_gap += changes
+        else:
+            result.decisions[agent] += 1
+            result.changed[agent] += changes
+            if found and (result.first is None or found < result.first):
+                result.first = found
+        self._advance()
 
 
-def _changed(flown: Action, replayed: Any) -> str | None:
-    """Another machine may round a continuous action otherwise."""
-    same = flown == replayed if isinstance(flown, int) else np.allclose(flown, replayed, rtol=0, atol=1e-6)
-    return None if same else f"it took action {flown}, and the replay takes {replayed}"
+def _compare_actions(step: NodeTick, policy: Policy, replayed: Action) -> Difference | None:
+    header, _, record = step
+    flown = record.action
+    if isinstance(flown, list) and isinstance(replayed, list) and len(flown) == len(replayed):
+        same = np.allclose(flown, replayed, rtol=0, atol=ACTION_TOLERANCE)
+    else:
+        same = flown == replayed
+    if same:
+        return None
+    group = policy.manifest.world.groups[header.group]
+    what = f"it took action {group.with_start(flown)}, and the replay takes {group.with_start(replayed)}"
+    return Difference(record.episode, record.tick, header.agent, what)

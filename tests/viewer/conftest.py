@@ -14,14 +14,21 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a page on a small laptop's screen. The test fails on any console message, or any request but its own."""
-    faults, pages = [], []
+    faults = []
+    pages = []
 
     def open_page(address):
         address = address if isinstance(address, str) else address.as_uri()
-        pages.append(page := browser.new_page(viewport={"width": 1280, "height": 640}))
+
+        def check_request(request):
+            if not request.url.startswith(address):
+                faults.append(request.url)
+
+        page = browser.new_page(viewport={"width": 1280, "height": 640})
+        pages.append(page)
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+        page.on("request", check_request)
         page.goto(address)
         page.wait_for_selector(".uplot")
         return page

@@ -8,29 +8,21 @@ from urllib.parse import quote
 import numpy as np
 import psutil
 import pytest
+from recorded_flights import cells, view
 from shell import ROOT, covey_json, start, wait_for
 
 from covey.onboard.record.reader import read_node, read_world
 
+pytestmark = pytest.mark.slow
+
 NAME = '<img src=x onerror="alert(1)"></script>'
-
-
-def view(folder, out, *flags):
-    covey_json("view", folder, "--out", out, *flags)
-    return out
 
 
 def pixels(page):
     return page.locator("#map").screenshot()
 
 
-def cells(page, table):
-    """In one call: between a locator's two, the page may draw its rows anew."""
-    rows = page.evaluate(f"[...document.querySelectorAll('#{table} tbody tr')].map((row) => row.innerText)")
-    return [row.split("\t") for row in rows]
-
-
-def test_it_fits_a_small_laptop_plays_and_works_from_the_keyboard(flight, visit, tmp_path):
+def test_the_page_fits_a_small_laptop_plays_and_works_from_the_keyboard(flight, visit, tmp_path):
     page = visit(view(flight, tmp_path / "a.html"))
     box = page.locator("#play").bounding_box()
     assert box["y"] + box["height"] <= 640 and page.evaluate("document.documentElement.scrollWidth") <= 1280
@@ -53,24 +45,23 @@ def test_a_clicked_uav_shows_what_explain_and_its_record_say(flight, visit, tmp_
         for step in read_node(flight / f"agent-00{agent}")
         if step.record.tick > 120 and len({message.tick for message in step.record.heard[0]}) > 1
     )
-    page, said = (
-        visit(view(flight, tmp_path / "a.html")),
-        covey_json("explain", flight, "--agent", agent, "--tick", record.tick),
-    )
-    page.locator("#time").fill(str([it.tick for _, it in read_world(flight / "world")].index(record.tick)))
+    page = visit(view(flight, tmp_path / "a.html"))
+    explained = covey_json("explain", flight, "--agent", agent, "--tick", record.tick)
+    page.locator("#time").fill(str([step.tick for _, step in read_world(flight / "world")].index(record.tick)))
     inside = page.locator("#map").bounding_box()["width"] - 16
     x, y = (np.array(record.position) - 12.5) / 50 * inside
     page.locator("#map").click(position={"x": 8 + x, "y": 8 + inside - y})
     assert page.input_value("#agent") == str(agent)
 
-    name, scores = said["actions"][record.action], np.exp(np.frombuffer(record.scores, "<f4"))
-    assert page.inner_text("#verdict") == f"chose {name}"
+    name = explained["actions"][record.action]
+    scores = np.exp(np.frombuffer(record.scores, "<f4"))
+    assert page.inner_text("#outcome") == f"chose {name}"
     flown = next(row for row in cells(page, "actions") if row[0] == name)
     assert float(flown[1].strip("\n%")) == pytest.approx(100 * scores[record.action] / scores.sum(), abs=0.06)
-    assert said["actions"][said["alone"]["action"]] == page.inner_text("#alone b")
+    assert explained["actions"][explained["alone"]["action"]] == page.inner_text("#alone b")
     assert "x {:g} · y {:g}".format(*record.position) in page.inner_text("#values")
     rows = {row[0]: row for row in cells(page, "heard")}
-    for message, heard in zip(record.heard[0], said["heard"][0][1:], strict=True):
+    for message, heard in zip(record.heard[0], explained["heard"][0][1:], strict=True):
         _, attention, when, *_ = rows[f"agent {message.sender}"]
         age = record.tick - message.tick
         assert float(attention) == pytest.approx(heard["attention"], abs=0.006)
@@ -85,7 +76,7 @@ def test_each_world_is_drawn_with_its_own_things(world, things, visit, tmp_path)
     covey_json("hil", world, "--agents", 5, "--set", "steps=8", "--out", tmp_path / "flight")
     page = visit(view(tmp_path / "flight", tmp_path / "a.html"))
     page.select_option("#agent", "4")
-    assert things in page.inner_text("#key") and page.locator("#mind canvas").count() and cells(page, "actions")
+    assert things in page.inner_text("#key") and page.locator("#decision canvas").count() and cells(page, "actions")
 
 
 def test_a_users_own_world_gets_positions_and_links_with_no_import(visit, tmp_path):
@@ -103,16 +94,18 @@ def test_a_users_own_world_gets_positions_and_links_with_no_import(visit, tmp_pa
 
 def test_fetched_records_with_a_gap_and_a_name_that_holds_html(flight, visit, tmp_path):
     for agent, name in enumerate([NAME, "=1+1", "uav 3"]):
-        (folder := tmp_path / "logs" / quote(name, safe=" ")).mkdir(parents=True)
+        folder = tmp_path / "logs" / quote(name, safe=" ")
+        folder.mkdir(parents=True)
         (folder / "node.log").touch()
         shutil.copy(flight / "policy.covey", folder)
         shutil.copytree(flight / f"agent-00{agent}", folder / f"agent-00{agent}")
-    (cut := next(folder.glob("*/*.mcap"))).write_bytes(cut.read_bytes()[:-3000])
+    cut = next(folder.glob("*/*.mcap"))
+    cut.write_bytes(cut.read_bytes()[:-3000])
     page = visit(view(tmp_path / "logs", tmp_path / "a.html"))
     page.locator("#nodes button").first.click()
     rows = cells(page, "nodes")
     assert [row[0] for row in rows] == [NAME, "=1+1", "uav 3"] and not page.locator("img").count()
-    assert rows[0][1] == "200" and "radio" in rows[0][6] and page.inner_text("#verdict").startswith("chose")
+    assert rows[0][1] == "200" and "radio" in rows[0][6] and page.inner_text("#outcome").startswith("chose")
     assert page.locator("#scores-section").is_hidden()
 
     page.select_option("#agent", "1")
@@ -130,7 +123,7 @@ def test_a_window_is_in_full_and_dragging_a_chart_names_another(flight, visit, t
     assert page.inner_text("#clock") == "tick 150" and "150 to 160" in page.inner_text("#window")
     chart = page.locator("#scores .u-over").first
     chart.drag_to(chart, source_position={"x": 10, "y": 9}, target_position={"x": 60, "y": 9})
-    assert "--window " in page.inner_text("#window") and "only in the overview" in page.inner_text("#mind")
+    assert "--window " in page.inner_text("#window") and "only in the overview" in page.inner_text("#decision")
 
 
 @pytest.mark.real_time
@@ -143,14 +136,14 @@ def test_watch_serves_the_flight_live_on_loopback_and_ends_with_it(visit):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address.rsplit("/", 2)[0] + "/0")
     page = visit(address)
     page.select_option("#agent", "1")
-    wait_for(lambda: page.inner_text("#verdict").startswith("chose"))
+    wait_for(lambda: page.inner_text("#outcome").startswith("chose"))
     wait_for(lambda: "has ended" in page.inner_text("#subtitle") and page.inner_text("#clock") == "tick 122")
     assert json.loads(hil.communicate()[0])["ticks"] == 120 and not server.is_running()
 
 
 def test_runs_that_differ_only_in_their_seed_share_a_band(visit, tmp_path):
     from covey.train import folder
-    from covey.train.settings import resolve
+    from covey.train.resolve import resolve
 
     runs = {"a": (0, 64, 1.0), "b": (1, 64, 3.0), "<b>wide": (0, 96, 7.0)}
     for name, (seed, width, reward) in runs.items():

@@ -1,31 +1,54 @@
 // Line charts on uPlot, each of which can be saved as CSV.
 
+const LINE_COLOURS = Object.values(COLOUR).filter((colour) => colour !== COLOUR.grey);
+const LINE_DASHES = [[], [7, 4], [2, 3]];
+const AXIS_STYLE = {
+  stroke: "#5B6673",
+  font: SMALL_FONT,
+  grid: { stroke: "#EEF1F4", width: 1 },
+  ticks: { show: false },
+  values: (_plot, splits) => splits.map(axisLabel),
+};
+
+// When the colours run out, they repeat with another dash.
 function lineStyle(number) {
-  return { colour: LINE_COLOURS[number % 7], dash: [[], [7, 4], [2, 3]][Math.floor(number / 7) % 3] };
+  const round = Math.floor(number / LINE_COLOURS.length);
+  return { colour: LINE_COLOURS[number % LINE_COLOURS.length], dash: LINE_DASHES[round % LINE_DASHES.length] };
+}
+
+function axisLabel(value) {
+  return Math.abs(value) >= 1e4 ? `${value / 1000}k` : String(Number(value.toPrecision(4)));
+}
+
+function csvCell(cell) {
+  if (typeof cell !== "string") return cell ?? "";
+  const looksLikeFormula = /^[=+\-@\t\r]/.test(cell);
+  const text = looksLikeFormula ? `'${cell}` : cell;
+  return `"${text.replaceAll('"', '""')}"`;
 }
 
 function saveCsv(title, rows) {
-  // A spreadsheet would take some text for a formula.
-  const text = (cell) => `"${(/^[=+\-@\t\r]/.test(cell) ? `'${cell}` : cell).replaceAll('"', '""')}"`;
-  const lines = rows.map((row) => row.map((cell) => (typeof cell === "string" ? text(cell) : (cell ?? ""))).join());
-  const href = URL.createObjectURL(new Blob([`${lines.join("\r\n")}\r\n`], { type: "text/csv" }));
+  const lines = rows.map((row) => `${row.map(csvCell).join()}\r\n`);
+  const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
   element("a", { href, download: `${title}.csv` }).click();
 }
 
 // A line is { name, x, y, colour, dash }, and may have a band from `low` to `high`.
 class Chart {
-  constructor(parent, title, { axis, height = 130, legend = true, fromZero = false, onRange = null }) {
-    Object.assign(this, { title, axis, height, fromZero, onRange });
-    const save = element("button", { type: "button", ariaLabel: `Save ${title} as CSV` }, "CSV");
-    save.onclick = () =>
-      saveCsv(title, [
-        [this.axis, ...this.columns],
-        ...this.table[0].map((_, row) => this.table.map((column) => column[row])),
-      ]);
+  // `onRange` is called with the first and last x of a drag across the chart. Without it, a drag zooms.
+  constructor(parent, title, { axis, height = 130, showKey = true, fromZero = false, onRange = null }) {
+    this.title = title;
+    this.axis = axis;
+    this.height = height;
+    this.fromZero = fromZero;
+    this.onRange = onRange;
     this.holder = element("div");
-    this.key = element("ul", { className: "key", hidden: !legend });
-    this.now = element("div", { className: "now", hidden: true });
-    this.figure = element("figure", {}, element("figcaption", {}, title, save), this.holder, legend && this.key);
+    this.key = element("ul", { className: "key" });
+    this.cursor = element("div", { className: "now", hidden: true });
+    const saveButton = element("button", { type: "button", ariaLabel: `Save ${title} as CSV` }, "CSV");
+    saveButton.onclick = () => this.save();
+    const caption = element("figcaption", {}, title, saveButton);
+    this.figure = element("figure", {}, caption, this.holder, showKey ? this.key : null);
     parent.append(this.figure);
     new ResizeObserver(() => this.plot?.setSize(this.size())).observe(this.figure);
   }
@@ -34,68 +57,75 @@ class Chart {
     return { width: this.figure.clientWidth, height: this.height };
   }
 
+  save() {
+    const [xs] = this.columns;
+    const rows = xs.map((_, row) => this.columns.map((column) => column[row]));
+    saveCsv(this.title, [[this.axis, ...this.columnNames], ...rows]);
+  }
+
   show(lines) {
     const series = [{}];
     const bands = [];
-    this.columns = [];
+    const tables = [];
+    this.columnNames = [];
     for (const line of lines) {
       series.push({ stroke: line.colour, dash: line.dash, width: 1.5, points: { show: line.x.length < 3 } });
-      this.columns.push(line.name);
-      if (!line.low) continue;
-      series.push(...[0, 1].map(() => ({ stroke: "transparent", points: { show: false } })));
-      bands.push({ series: [series.length - 1, series.length - 2], fill: `${line.colour}26` });
-      this.columns.push(`${line.name} lowest`, `${line.name} highest`);
+      this.columnNames.push(line.name);
+      tables.push(line.low ? [line.x, line.y, line.low, line.high] : [line.x, line.y]);
+      if (line.low) {
+        const bandEdge = () => ({ stroke: "transparent", points: { show: false } });
+        series.push(bandEdge(), bandEdge());
+        bands.push({ series: [series.length - 1, series.length - 2], fill: `${line.colour}26` });
+        this.columnNames.push(`${line.name} lowest`, `${line.name} highest`);
+      }
     }
-    const tables = lines.map((line) => [line.x, line.y, ...(line.low ? [line.low, line.high] : [])]);
-    this.table = tables.length ? uPlot.join(tables) : [[]];
-    const look = {
-      stroke: "#5B6673",
-      font: "11px system-ui, sans-serif",
-      grid: { stroke: "#EEF1F4", width: 1 },
-      ticks: { show: false },
-    };
-    const short = (value) => (Math.abs(value) >= 1e4 ? `${value / 1000}k` : String(Number(value.toPrecision(4))));
-    const values = (_, splits) => splits.map(short);
-    const options = {
-      ...this.size(),
-      series,
-      bands,
-      legend: { show: false },
-      padding: [8, 12, 0, 0],
-      scales: { x: { time: false }, y: this.fromZero ? { range: (_, __, most) => [0, 1.08 * most || 1] } : {} },
-      axes: [
-        { ...look, values, size: 20, gap: 3, label: this.axis, labelSize: 15, labelFont: look.font },
-        { ...look, values, size: 46, space: 24 },
-      ],
-      cursor: { y: false, points: { show: false }, drag: { setScale: !this.onRange } },
-      hooks: { setCursor: [(plot) => this.readOut(plot, lines)] },
-    };
+    this.columns = tables.length ? uPlot.join(tables) : [[]];
     this.plot?.destroy();
-    this.plot = new uPlot(options, this.table, this.holder);
-    this.plot.over.append(this.now);
-    if (this.onRange) this.listen(this.plot);
+    this.plot = new uPlot({ ...this.plotOptions(lines), series, bands }, this.columns, this.holder);
+    this.plot.over.append(this.cursor);
+    if (this.onRange) this.listenForDrags(this.plot);
     this.key.replaceChildren(...lines.map((line) => element("li", {}, lineSwatch(line), line.name)));
   }
 
-  readOut(plot, lines) {
-    const row = plot.cursor.idx;
-    if (row === null) return;
-    const known = lines.map((line) => [line.name, this.table[1 + this.columns.indexOf(line.name)][row]]);
-    const words = known.filter(([, value]) => typeof value === "number").map((pair) => pair.join(": "));
-    plot.over.title = [`${this.axis} ${this.table[0][row]}`, ...words].join("\n");
-  }
-
-  listen(plot) {
-    const at = (event) => plot.posToVal(event.clientX - plot.over.getBoundingClientRect().left, "x");
-    plot.over.onpointerdown = (down) => {
-      plot.over.setPointerCapture(down.pointerId);
-      plot.over.onpointerup = (up) => this.onRange(...[at(down), at(up)].sort((a, b) => a - b));
+  plotOptions(lines) {
+    const rangeFromZero = (_plot, _lowest, highest) => [0, 1.08 * highest || 1];
+    return {
+      ...this.size(),
+      legend: { show: false },
+      padding: [8, 12, 0, 0],
+      scales: { x: { time: false }, y: this.fromZero ? { range: rangeFromZero } : {} },
+      axes: [
+        { ...AXIS_STYLE, size: 20, gap: 3, label: this.axis, labelSize: 15, labelFont: SMALL_FONT },
+        { ...AXIS_STYLE, size: 46, space: 24 },
+      ],
+      cursor: { y: false, points: { show: false }, drag: { setScale: !this.onRange } },
+      hooks: { setCursor: [(plot) => this.updateTooltip(plot, lines)] },
     };
   }
 
-  mark(x) {
+  updateTooltip(plot, lines) {
+    const row = plot.cursor.idx;
+    if (row === null) return;
+    const [xs, ...ys] = this.columns;
+    const tooltip = [`${this.axis} ${xs[row]}`];
+    for (const line of lines) {
+      const value = ys[this.columnNames.indexOf(line.name)][row];
+      if (typeof value === "number") tooltip.push(`${line.name}: ${value}`);
+    }
+    plot.over.title = tooltip.join("\n");
+  }
+
+  listenForDrags(plot) {
+    const xOf = (event) => plot.posToVal(event.clientX - plot.over.getBoundingClientRect().left, "x");
+    plot.over.onpointerdown = (down) => {
+      plot.over.setPointerCapture(down.pointerId);
+      plot.over.onpointerup = (up) => this.onRange(Math.min(xOf(down), xOf(up)), Math.max(xOf(down), xOf(up)));
+    };
+  }
+
+  moveCursor(x) {
     const left = this.plot.valToPos(x, "x");
-    this.now.hidden = !Number.isFinite(left);
-    this.now.style.left = `${left}px`;
+    this.cursor.hidden = !Number.isFinite(left);
+    this.cursor.style.left = `${left}px`;
   }
 }

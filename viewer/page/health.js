@@ -1,88 +1,113 @@
-// The scores and the fleet's health, over the whole flight.
+// The charts of the scores and of the fleet's health over the whole flight, and the table of nodes.
 
-class Overview {
-  constructor(flight, onRange, onChoose) {
-    Object.assign(this, { flight, onRange, onChoose, charts: new Map() });
+const NODE_TABLE_HEADER = [
+  "node",
+  "ticks",
+  "mean ms",
+  "worst ms",
+  "missed deadlines",
+  "bytes a tick",
+  "dropped",
+  "restarts",
+  "safety interventions",
+];
+
+class OverviewCharts {
+  charts = new Map();
+
+  constructor(flight, onRange) {
+    this.flight = flight;
+    this.onRange = onRange;
   }
 
-  chart(parent, title, lines, options = {}) {
+  show(chosen) {
+    const { overview, nodes } = this.flight.data;
+    const scores = namedLines(overview.score);
+    byId("scores-section").hidden = !scores.length;
+    for (const line of scores) this.showChart("scores", line.name.replace("cfe", "CFE"), [line], { showKey: false });
+
+    const tickTimes = this.fleetLines(overview.worst, chosen);
+    const deadlineMs = nodes[0]?.deadline_ms;
+    if (deadlineMs) tickTimes.push({ ...this.levelLine("deadline", deadlineMs, COLOUR.red), dash: [6, 4] });
+    this.showHealthChart("Tick time, ms", tickTimes);
+    this.showHealthChart("Bytes sent in a tick", this.fleetLines(overview.bytes, chosen));
+    this.showHealthChart("Messages dropped", this.countLines(overview.dropped));
+    this.showHealthChart("Restarts and interventions", this.countLines(overview.event));
+  }
+
+  showHealthChart(title, lines) {
+    this.showChart("health", title, lines, { fromZero: true });
+  }
+
+  showChart(parentId, title, lines, options) {
     if (!this.charts.has(title)) {
-      this.charts.set(title, new Chart(byId(parent), title, { axis: "tick", onRange: this.onRange, ...options }));
+      this.charts.set(title, new Chart(byId(parentId), title, { axis: "tick", onRange: this.onRange, ...options }));
     }
     const x = this.flight.data.overview.ticks;
     this.charts.get(title).show(lines.map((line, number) => ({ x, ...lineStyle(number), ...line })));
   }
 
-  show(chosen) {
-    const { overview, nodes } = this.flight.data;
-    const named = (lines) => Object.entries(lines).map(([name, y]) => ({ name: name.replaceAll("_", " "), y }));
-    byId("scores-section").hidden = !named(overview.score).length;
-    for (const line of named(overview.score))
-      this.chart("scores", line.name.replace("cfe", "CFE"), [line], { legend: false });
-
-    const fleet = (lines) => {
-      const sorted = overview.ticks.map((_, at) =>
-        Object.values(lines)
-          .map((line) => line[at])
-          .filter((value) => value !== null)
-          .sort((a, b) => a - b),
-      );
-      return [
-        { name: "highest node", y: sorted.map((all) => all.at(-1) ?? null), colour: COLOUR.grey },
-        { name: "median node", y: sorted.map((all) => all[all.length >> 1] ?? null), colour: COLOUR.blue },
-        ...(lines[chosen] ? [{ name: this.flight.name(chosen), y: lines[chosen], colour: COLOUR.orange }] : []),
-      ];
-    };
-    const deadline = nodes[0]?.deadline_ms;
-    const limit = deadline
-      ? [{ name: "deadline", y: overview.ticks.map(() => deadline), colour: COLOUR.red, dash: [6, 4] }]
-      : [];
-    this.chart("health", "Tick time, ms", [...fleet(overview.worst), ...limit], { fromZero: true });
-    this.chart("health", "Bytes sent in a tick", fleet(overview.bytes), { fromZero: true });
-    for (const [title, lines] of [
-      ["Messages dropped", overview.dropped],
-      ["Restarts and interventions", overview.event],
-    ]) {
-      const none = [{ name: "none", y: overview.ticks.map(() => 0), colour: COLOUR.grey }];
-      this.chart("health", title, named(lines).length ? named(lines) : none, { fromZero: true });
-    }
-  }
-
-  table() {
-    const counts = (byName) =>
-      Object.entries(byName)
-        .map(([name, count]) => `${count} ${name}`)
-        .join(", ") || "–";
-    const rows = this.flight.data.nodes.map((node) => {
-      const worst = `${node.worst_ms.toFixed(1)}${node.deadline_ms ? ` of ${Number(node.deadline_ms.toFixed(1))}` : ""}`;
-      const share = node.deadline_ms ? node.worst_ms / node.deadline_ms : 0;
-      return [
-        element("button", { type: "button", onclick: () => this.onChoose(node.agent) }, this.flight.name(node.agent)),
-        node.ticks + (node.gaps ? `, and ${node.gaps} not recorded` : ""),
-        (node.busy_ms / node.ticks).toFixed(1),
-        bar(share, worst, share > 1 ? COLOUR.red : COLOUR.blue),
-        node.missed,
-        Math.round(node.bytes / node.ticks),
-        counts(node.dropped),
-        node.restarts,
-        counts(node.interventions),
-      ];
-    });
-    const header = [
-      "node",
-      "ticks",
-      "mean ms",
-      "worst ms",
-      "missed",
-      "bytes a tick",
-      "dropped",
-      "restarts",
-      "safety interventions",
+  // The highest and the median node at each tick, and the chosen one.
+  fleetLines(valuesByAgent, chosen) {
+    const sortedByTick = this.flight.data.overview.ticks.map((_, bin) =>
+      Object.values(valuesByAgent)
+        .map((values) => values[bin])
+        .filter((value) => value !== null)
+        .sort((a, b) => a - b),
+    );
+    const highest = sortedByTick.map((values) => values.at(-1) ?? null);
+    const median = sortedByTick.map((values) => values[Math.floor(values.length / 2)] ?? null);
+    const lines = [
+      { name: "highest node", y: highest, colour: COLOUR.grey },
+      { name: "median node", y: median, colour: COLOUR.blue },
     ];
-    byId("nodes").replaceChildren(...tableParts(header, rows));
+    if (valuesByAgent[chosen]) {
+      lines.push({ name: this.flight.nameOf(chosen), y: valuesByAgent[chosen], colour: COLOUR.orange });
+    }
+    return lines;
   }
 
-  mark(tick) {
-    for (const chart of this.charts.values()) chart.mark(tick);
+  countLines(countsByCause) {
+    const lines = namedLines(countsByCause);
+    return lines.length ? lines : [this.levelLine("none", 0, COLOUR.grey)];
   }
+
+  levelLine(name, level, colour) {
+    return { name, y: this.flight.data.overview.ticks.map(() => level), colour };
+  }
+
+  moveCursor(tick) {
+    for (const chart of this.charts.values()) chart.moveCursor(tick);
+  }
+}
+
+function namedLines(valuesByName) {
+  return Object.entries(valuesByName).map(([name, y]) => ({ name: name.replaceAll("_", " "), y }));
+}
+
+function showNodeTable(flight, onChoose) {
+  const rows = flight.data.nodes.map((node) => [
+    element("button", { type: "button", onclick: () => onChoose(node.agent) }, flight.nameOf(node.agent)),
+    node.gaps ? `${node.ticks}, and ${node.gaps} not recorded` : node.ticks,
+    (node.busy_ms / node.ticks).toFixed(1),
+    worstTickBar(node),
+    node.missed,
+    Math.round(node.bytes / node.ticks),
+    listCounts(node.dropped),
+    node.restarts,
+    listCounts(node.interventions),
+  ]);
+  byId("nodes").replaceChildren(...tableParts(NODE_TABLE_HEADER, rows));
+}
+
+function worstTickBar(node) {
+  const worst = node.worst_ms.toFixed(1);
+  if (!node.deadline_ms) return bar(0, worst, COLOUR.blue);
+  const share = node.worst_ms / node.deadline_ms;
+  return bar(share, `${worst} of ${Number(node.deadline_ms.toFixed(1))}`, share > 1 ? COLOUR.red : COLOUR.blue);
+}
+
+function listCounts(countsByName) {
+  const counts = Object.entries(countsByName).map(([name, count]) => `${count} ${name}`);
+  return counts.length ? counts.join(", ") : "–";
 }

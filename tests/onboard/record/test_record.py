@@ -24,14 +24,14 @@ from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.recorder import Recorder
 from covey.onboard.record.replay import replay
 from covey.onboard.record.schema import node_folder, segments
-from covey.sim_bridge.flight import fly
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 
 
 @pytest.fixture(scope="module")
 def flown(shipped, tmp_path_factory):
     out = tmp_path_factory.mktemp("flight")
     world = Placed([(0.5, 0.5), (0.53, 0.5), (0.5, 0.55)], steps=30)
-    return out, fly(shipped, world, 2, Radio(loss=0.3, seed=5), out=out)
+    return out, fly_on_bridge(shipped, world, 2, Radio(loss=0.3, seed=5), out=out)
 
 
 @pytest.fixture
@@ -42,7 +42,8 @@ def flight(flown, tmp_path):
 def rerecord(flight, agent, shipped, limit_bytes=1 << 30, change=lambda record: record):
     """Pass a node's record through a new recorder, with the state before each tick."""
     folder = node_folder(flight, agent)
-    steps, pilot = list(read_node(folder)), shipped.pilot(agent)
+    steps = list(read_node(folder))
+    pilot = shipped.pilot(agent)
     shutil.rmtree(folder)
     recorder = Recorder(folder, steps[0].header, limit_bytes)
     for number, (_, _, record) in enumerate(steps):
@@ -71,6 +72,7 @@ def test_a_flight_stands_alone_and_replays_bit_for_bit(flown, flight):
         assert make_reader(file).get_summary().statistics.message_count == 61
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -98,6 +100,7 @@ def test_another_policy_is_replayed_over_the_recorded_links(flight, shipped, ran
     assert done.returncode == 1 and json.loads(done.stdout)["changed"] > 90
 
 
+@pytest.mark.slow
 def test_what_follows_from_a_gap_is_not_blamed_on_another_policy(flight, shipped):
     (path,) = segments(rerecord(flight, 0, shipped))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 20])  # as if it had been killed
@@ -111,7 +114,8 @@ def test_what_follows_from_a_gap_is_not_blamed_on_another_policy(flight, shipped
 
 def test_fetched_power_ups_of_unequal_lengths_are_each_replayed_together(flight, shipped, tmp_path):
     for agent in range(3):
-        steps, home = list(read_node(node_folder(flight, agent))), tmp_path / "logs" / f"uav{agent}"
+        steps = list(read_node(node_folder(flight, agent)))
+        home = tmp_path / "logs" / f"uav{agent}"
         for boot, part in (agent, steps[: 20 + agent]), (10 + agent, steps[:30]):
             recorder = Recorder(node_folder(home, agent), msgspec.structs.replace(steps[0].header, boot=boot), 1 << 30)
             for step in part:
@@ -150,7 +154,9 @@ def test_disk_use_is_bounded_and_what_is_left_replays(flight, shipped):
 
 def test_a_segment_cut_anywhere_reads_as_far_as_it_is_whole_and_a_changed_one_is_named(flight, shipped):
     folder = rerecord(flight, 0, shipped)
-    (path,), whole, counts = segments(folder), list(read_node(folder)), []
+    (path,) = segments(folder)
+    whole = list(read_node(folder))
+    counts = []
     content = path.read_bytes()
     for size in [*range(0, 400, 7), *range(400, len(content), 1999)]:
         path.write_bytes(content[:size])
@@ -165,7 +171,8 @@ def test_a_segment_cut_anywhere_reads_as_far_as_it_is_whole_and_a_changed_one_is
 
 def test_a_stalled_disk_never_blocks_a_tick_and_the_gap_begins_a_segment(flight, monkeypatch):
     header, _, record = next(read_node(node_folder(flight, 0)))
-    stalled, freed = threading.Event(), threading.Event()
+    stalled = threading.Event()
+    freed = threading.Event()
     monkeypatch.setattr(recording, "SYNC_INTERVAL_S", -1)
     monkeypatch.setattr(recording, "QUEUE_RECORDS", 5)
     monkeypatch.setattr(os, "fsync", lambda handle: (stalled.set(), freed.wait()))
@@ -187,18 +194,21 @@ import resource, sys, pathlib
 from shell import nodes_of
 from toy_worlds import huddle
 from covey.onboard import load_policy
-from covey.onboard.radio import Radio
-from covey.sim_bridge.flight import fly
+from covey.onboard.radio.model import Radio
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 
 def fill(what):
-    for node in nodes_of().values() if what == "node" else ():
+    if what != "node":
+        return
+    for node in nodes_of().values():
         node.rlimit(resource.RLIMIT_FSIZE, (100, 100))
 
-flight = fly(load_policy(), huddle(2, 30), 1, Radio(), 20, pathlib.Path(sys.argv[1]), fill)
+flight = fly_on_bridge(load_policy(), huddle(2, 30), 1, Radio(), 20, pathlib.Path(sys.argv[1]), fill)
 print(flight.health.unrecorded, len(flight.lost), flight.health.messages_used)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.real_time
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_disk_that_takes_no_more_does_not_stop_the_flight(tmp_path):
@@ -211,7 +221,8 @@ def test_a_disk_that_takes_no_more_does_not_stop_the_flight(tmp_path):
 
 def test_no_flipped_bit_in_a_finished_segments_framing_loses_a_tick_silently(flight, shipped):
     folder = rerecord(flight, 0, shipped)
-    (path,), whole = segments(folder), list(read_node(folder))
+    (path,) = segments(folder)
+    whole = list(read_node(folder))
     content = path.read_bytes()
     with path.open("rb") as file:
         chunk = make_reader(file).get_summary().chunk_indexes[3].chunk_start_offset
@@ -222,8 +233,11 @@ def test_no_flipped_bit_in_a_finished_segments_framing_loses_a_tick_silently(fli
 
 
 def test_a_wrong_length_that_lands_on_any_later_part_loses_no_tick_silently(flight):
-    (path,), whole = segments(folder := node_folder(flight, 0)), list(read_node(folder))
-    content, starts = path.read_bytes(), [8]  # each part is an opcode, an 8-byte length, and that many bytes
+    folder = node_folder(flight, 0)
+    (path,) = segments(folder)
+    whole = list(read_node(folder))
+    content = path.read_bytes()
+    starts = [8]  # each part is an opcode, an 8-byte length, and that many bytes
     while starts[-1] < len(content) - 8:
         starts.append(starts[-1] + 9 + int.from_bytes(content[starts[-1] + 1 : starts[-1] + 9], "little"))
     for start, target in itertools.combinations(starts, 2):
