@@ -1,6 +1,7 @@
 """`covey bench`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -8,38 +9,52 @@ from ..onboard.command_line import Commands
 from ..onboard.commands import add_bench
 from . import output
 
+if TYPE_CHECKING:
+    from ..onboard.policy.bench import BackendTimings, BenchReport
+
 
 def add(commands: Commands) -> None:
     add_bench(commands, _bench)
 
 
 def _bench(options: argparse.Namespace) -> None:
-    from ..onboard.policy.bench import Spread, bench
+    from ..onboard.policy.bench import bench
 
     with output.progress("Timing", 1) as bar:
         report = bench(
             options.policy, options.backend, options.rate, options.ticks, lambda done: bar.update(completed=done)
         )
+    title = f"Policy {report.policy}, {report.precision}"
+    output.show(options.json, msgspec.to_builtins(report), title, _summary_rows(report))
+    if not options.json:
+        for result in report.results:
+            _show_timings(result, report.rate_hz)
+
+
+def _summary_rows(report: "BenchReport") -> list[tuple[str, str]]:
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
-    facts = [("board", report.board), ("versions", versions)]
-    facts.append(("messages", f"{' + '.join(map(str, report.message_bytes)) or 0} bytes a tick to each neighbour"))
-    for why in dict.fromkeys(report.unavailable.values()):
-        facts.append((", ".join(name for name, its in report.unavailable.items() if its == why), f"Not timed. {why}"))
-    facts.append(("fastest", report.fastest))
-    output.show(options.json, msgspec.to_builtins(report), f"Policy {report.policy}, {report.precision}", facts)
+    message_bytes = " + ".join(map(str, report.message_bytes)) or "0"
+    rows = [
+        ("board", report.board),
+        ("versions", versions),
+        ("messages", f"{message_bytes} bytes a tick to each neighbour"),
+    ]
+    backends_by_reason: dict[str, list[str]] = {}
+    for backend, reason in report.unavailable.items():
+        backends_by_reason.setdefault(reason, []).append(backend)
+    for reason, backends in backends_by_reason.items():
+        rows.append((", ".join(backends), f"Not timed. {reason}"))
+    rows.append(("fastest", report.fastest))
+    return rows
 
-    def cell(spread: Spread) -> str:
-        return f"{spread.median_us:.0f}/{spread.p99_us:.0f}/{spread.worst_us:.0f}"
 
-    for result in () if options.json else report.results:
-        rows = [
-            (
-                f"{report.rate_hz:g} Hz" if t.paced else "back to back",
-                t.neighbours,
-                *map(cell, [*t.stages.values(), t.tick]),
-                t.max_rate_hz,
-            )
-            for t in result.timings
-        ]
-        title = f"\n{result.backend} {result.version}, {result.memory_mb:.0f} MB resident; median/p99/worst in µs"
-        output.show(False, {}, title, rows, ("pace", "neighbours", *result.timings[0].stages, "tick", "max Hz"))
+def _show_timings(result: "BackendTimings", rate_hz: float) -> None:
+    rows = []
+    for timing in result.timings:
+        pace = f"{rate_hz:g} Hz" if timing.paced else "back to back"
+        latencies = [*timing.stages.values(), timing.tick]
+        cells = [f"{each.median_us:.0f}/{each.p99_us:.0f}/{each.worst_us:.0f}" for each in latencies]
+        rows.append((pace, timing.neighbours, *cells, timing.max_rate_hz))
+    title = f"\n{result.backend} {result.version}, {result.memory_mb:.0f} MB resident; median/p99/worst in µs"
+    header = ("pace", "neighbours", *result.timings[0].stages, "tick", "max Hz")
+    output.show(False, {}, title, rows, header)

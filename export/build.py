@@ -4,24 +4,23 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
-
-import msgspec
 
 from ..onboard.errors import CoveyError
-from ..onboard.policy.loading import Policy, checked
-from ..onboard.policy.policy_file import Manifest, PolicyFile, Precision, pack
+from ..onboard.policy.choice import Choice
+from ..onboard.policy.loading import Policy
+from ..onboard.policy.manifest import Precision
+from ..onboard.policy.policy_file import PolicyFile
 from ..onboard.radio.model import Radio
 from ..sim_bridge.episodes import world_for
-from ..sim_bridge.evaluate import evaluate
+from ..sim_bridge.scoring import play_episodes
 from ..worlds import is_own
 from ..worlds.contract import World
 from ..worlds.summary import Estimate, estimate
 from .noise import Noise
-from .quantise import Code, quantise
+from .quantise import quantise_stages
 from .sources import Trained
-from .stages import export_stage
-from .verify import compare
+from .stages import export_stages, network_trial
+from .verify import LIMIT, Stages, Verified, describe, pack_verified
 
 HARMLESS = 0.01
 """int8 is refused when the whole 95% interval shows it to lose more than this share of the score."""
@@ -52,47 +51,48 @@ class Exported:
 
 def build(trained: Trained, precision: Precision = "fp32", world: str | Callable[[], World] | None = None) -> Exported:
     """A user's own world is imported only if it is named here. int8 needs it; fp32 is checked on noise without it."""
-    manifest, network, shape = _describe(trained), trained.network, trained.network.shape
-    new_world = world if callable(world) else partial(world_for, manifest, world)
-    if on_noise := world is None and is_own(trained.world.name) and precision == "fp32":
+    network = trained.network
+    choice = _choice(trained)
+    temperature = trained.temperature or 1.0
+    stages = export_stages(network)
+    new_world = world if callable(world) else partial(world_for, describe(trained.world, stages, choice=choice), world)
+    on_noise = world is None and is_own(trained.world.name) and precision == "fp32"
+    if on_noise:
         new_world = partial(Noise, trained.world)
-    groups, numbers = range(len(trained.world.groups)), range(shape.exchanges + 1)
-    stages = [[export_stage(network, manifest, group, number) for number in numbers] for group in groups]
-    exact = Policy(PolicyFile("fp32", manifest, stages, [], b""))
-    comparison, effect = compare(exact, network, new_world()), None
-    if precision == "int8":
-        codes = [Code.fit(messages, bool(shape.note)) for messages in comparison.messages]
-        stages = [[quantise(stage, codes, bool(shape.features)) for stage in models] for models in stages]
-        manifest = msgspec.structs.replace(manifest, precision="int8", messages=tuple(len(c.step) for c in codes))
-        small = Policy(PolicyFile("int8", manifest, stages, [], b""))
-        comparison = compare(small, network, new_world(), limit=math.inf)
-        effect = _effect(exact, small, new_world, sum(weights.numel() for weights in network.member(0).parameters()))
-    file = pack(manifest, stages, comparison.vectors)
-    checked(Policy(file))
-    return Exported(file, comparison.gap, effect, on_noise)
+
+    def verify(stages: Stages, precision: Precision, limit: float) -> Verified:
+        return pack_verified(
+            trained.world,
+            stages,
+            [network_trial(network, new_world(), choice, temperature)],
+            choice=choice,
+            temperature=temperature,
+            precision=precision,
+            origin=trained.origin,
+            limit=limit,
+        )
+
+    exact = verify(stages, "fp32", LIMIT)
+    if precision == "fp32":
+        return Exported(exact.file, exact.gap, on_noise=on_noise)
+    small = verify(quantise_stages(stages, exact.messages, network.shape), "int8", math.inf)
+    weights = sum(tensor.numel() for tensor in network.group(0).parameters())
+    return Exported(small.file, small.gap, _effect(Policy(exact.file), Policy(small.file), new_world, weights))
 
 
-def _describe(trained: Trained) -> Manifest:
-    shape = trained.network.shape
-    return Manifest(
-        world=trained.world,
-        messages=(shape.message,) * shape.exchanges,
-        width=shape.width,
-        state=shape.state,
-        heads=shape.heads,
-        head_width=shape.head_width,
-        choice="continuous" if trained.world.continuous else "sample" if trained.temperature else "greedy",
-        temperature=trained.temperature or 1.0,
-        precision="fp32",
-        origin=trained.origin | {"covey": version("covey")},
-    )
+def _choice(trained: Trained) -> Choice:
+    if trained.world.continuous:
+        return "continuous"
+    return "sample" if trained.temperature else "greedy"
 
 
 def _effect(exact: Policy, small: Policy, new_world: Callable[[], World], weights: int) -> Effect:
     world = new_world()
     affordable = int(EFFECT_WORK / (weights * world.spec.agents * world.spec.steps))
     episodes = min(max(affordable, EFFECT_EPISODES[0]), EFFECT_EPISODES[1])
-    before, after = (evaluate(p, new_world, episodes, Radio(seed=EFFECT_SEED))[world.headline] for p in (exact, small))
+    before, after = (
+        play_episodes(p, new_world, episodes, Radio(seed=EFFECT_SEED))[world.headline] for p in (exact, small)
+    )
     effect = Effect(world.headline, episodes, float(before.mean()), estimate(after - before))
     if effect.change.mean + (effect.change.margin or 0) < -HARMLESS * abs(effect.fp32):
         raise CoveyError(

@@ -1,150 +1,221 @@
-"""Cuts the network at the radio. A stage is what one group's agents compute between two exchanges."""
+"""Cuts HGRN at the radio. A stage is what one group's agents compute between two exchanges."""
 
-import copy
-import io
-import warnings
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import cast
 
-import onnx
+import numpy as np
 import torch
-from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 from torch import Tensor, nn
 
-from ..onboard.policy.backends.contract import result, tensor
-from ..onboard.policy.policy_file import Manifest
-from ..train.network.hgrn import Hgrn, Member, beside
-from ..train.network.layers import Offer, attend
-from ..train.network.neighbourhood import Slots
+from ..onboard.policy.choice import Choice, Chooser, agent_key, score_count
+from ..onboard.radio.model import Radio, Reception
+from ..train.network.hgrn import Hgrn
+from ..train.network.layers import Messages, attend, concat
+from ..train.network.neighbourhood import PaddedNeighbours
+from ..train.network.routing import TickRouter
+from ..worlds.contract import World
+from .to_onnx import to_onnx
+from .verify import Stages, Trial, TrialTick
 
-OPSET = 17
-"""With IR version 8, this loads on every JetPack 6 and 7."""
-IR_VERSION = 8
+EXAMPLE_SIZES = {"agents": 2, "slots": 3, "given": 3}
+"""For the free axes. torch would take a size of 1 for a fixed one."""
+MOST_TRIAL_TICKS = 500
+
+Axes = tuple[int | str, ...]
 
 
-class Stage(nn.Module):
-    """Named tensors in and out; `covey.onboard.backends.contract.tensor` gives their shapes.
+def export_stages(network: Hgrn) -> Stages:
+    numbers = range(network.shape.exchanges + 1)
+    return [[export_stage(network, group, number) for number in numbers] for group in range(len(network.groups))]
 
-    A stage works out the next exchange's query before it sends, so that this does not wait for the radio.
+
+def export_stage(network: Hgrn, group: int, number: int) -> bytes:
+    stage = HgrnStage(network, group, number).eval()
+    examples = {}
+    free_axes = {}
+    for name, axes in stage.inputs.items():
+        sizes = [EXAMPLE_SIZES[axis] if isinstance(axis, str) else axis for axis in axes]
+        examples[name] = torch.zeros(sizes, dtype=torch.int64 if name == "entries" else torch.float32)
+        free_axes[name] = {place: axis for place, axis in enumerate(axes) if isinstance(axis, str)}
+    return to_onnx(stage, examples, stage.outputs, free_axes)
+
+
+def network_trial(network: Hgrn, world: World, choice: Choice, temperature: float) -> Trial:
+    """An episode that the whole network plays in this world, or the start of a long one."""
+    return Trial(world.spec.membership().tolist(), _play(network, world, choice, temperature))
+
+
+@torch.no_grad()
+def _play(network: Hgrn, world: World, choice: Choice, temperature: float) -> Iterator[TrialTick]:
+    spec = world.spec
+    membership = torch.from_numpy(spec.membership())
+    choosers = [Chooser(spec.groups[group], choice, temperature) for group in spec.membership()]
+    router = TickRouter(membership, network.shape.attention_groups)
+    reception = Reception(Radio(), network.shape.exchanges, np.zeros(1, np.int64))
+    state = torch.zeros(1, spec.agents, network.shape.state_size)
+    world.reset(0, [0])
+    for tick in range(min(spec.steps, MOST_TRIAL_TICKS)):
+        padded = world.observe()[0]
+        neighbours = world.neighbours()
+        router.advance([reception.advance(neighbours)])
+        output = network(network.preprocess(torch.from_numpy(padded), membership)[None], state, membership, router)
+        state = output.state
+
+        status = world.agent_status()
+        observations = []
+        scores = []
+        actions = []
+        for agent, chooser in enumerate(choosers):
+            group = chooser.group
+            observations.append(padded[agent, : group.inputs])
+            scores.append(output.scores[0, agent, : score_count(group, choice)].numpy())
+            allowed = status.allowed[0, agent, : group.actions] if status else None
+            actions.append(chooser.choose(scores[-1], agent_key(0, agent), tick, allowed)[0])
+        yield TrialTick(observations, neighbours[0], scores)
+        world.step(np.array([actions]))
+
+
+class HgrnStage(nn.Module):
+    """One stage, for a batch of agents with padded neighbours. docs/formats.md explains the tensors' names.
+
+    A stage works out the next exchange's query before it sends, so that this work does not wait for the radio.
     """
 
-    def __init__(self, network: Hgrn, manifest: Manifest, group: int, number: int) -> None:
+    def __init__(self, network: Hgrn, group: int, number: int) -> None:
         super().__init__()
-        self.network, self.group, self.number = network, group, number
-        shape, last = network.shape, number == network.shape.exchanges
-        if number == 0:
-            self.inputs, self.outputs = ["entries", "values"], ["position"] * bool(shape.note)
+        self.network = network
+        self.group = group
+        self.number = number
+        self.inputs = self._list_inputs()
+        self.outputs = self._list_outputs()
+
+    def _list_inputs(self) -> dict[str, Axes]:
+        shape = self.network.shape
+        is_last = self.number == shape.exchanges
+        inputs: dict[str, Axes] = {}
+        if self.number > 0:
+            exchange = self.number - 1
+            inputs[f"heard.{exchange}"] = ("agents", "slots", shape.message_size)
+            inputs[f"mask.{exchange}"] = ("agents", "slots", len(self.network.groups))
+            inputs[f"query.{exchange}"] = ("agents", 1, shape.attention_width)
+            first_read = 0 if is_last and shape.skip else exchange
+            for earlier in range(first_read, self.number):
+                inputs[f"embedding.{earlier}"] = ("agents", shape.width)
+            if shape.spatial_width:
+                inputs["position"] = ("agents", 1, 2)
+        elif shape.normalised:
+            inputs["observation"] = ("agents", shape.inputs[self.group])
         else:
-            self.inputs = [f"{kind}.{number - 1}" for kind in ("heard", "mask", "query")]
-            self.inputs += [f"embedding.{earlier}" for earlier in range(number)] + ["position"] * bool(shape.note)
-            self.outputs = [f"attention.{number - 1}"]
-        self.inputs += ["state"] * shape.gru
-        self.outputs += [result(manifest, number)]
-        self.outputs += ["next_state"] * shape.gru if last else [f"embedding.{number}", f"query.{number}"]
+            inputs["entries"] = ("given",)
+            inputs["values"] = ("agents", "given")
+        if shape.gru and (is_last or shape.spatial_width):
+            inputs["state"] = ("agents", shape.state_size)
+        return inputs
 
-    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        known = dict(zip(self.inputs, tensors, strict=True))
-        member, number, shape = self.network.member(self.group), self.number, self.network.shape
-        own = known[f"embedding.{number}"] = self._hear(member, known) if number else self._observe(member, known)
-        state = known.get("state", own[:, :0])
-        if number < shape.exchanges:
-            layer = member.exchange(number)
-            known[f"query.{number}"] = layer.hgat.ask(own)
-            body = layer.hgat.offer(own) if shape.sends_offer else own
-            extras = [layer.note(own, state), known["position"].flatten(1)] if shape.note else []
-            known[f"message.{number}"] = beside(body, *extras)
+    def _list_outputs(self) -> list[str]:
+        shape = self.network.shape
+        outputs = []
+        if self.number > 0:
+            outputs.append(f"attention.{self.number - 1}")
+        elif shape.spatial_width and shape.exchanges:
+            outputs.append("position")
+        if self.number < shape.exchanges:
+            return [*outputs, f"message.{self.number}", f"embedding.{self.number}", f"query.{self.number}"]
+        outputs.append("scores")
+        if shape.gru:
+            outputs.append("next_state")
+        return outputs
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        tensors = dict(zip(self.inputs, inputs, strict=True))
+        embedding = self._receive(tensors) if self.number > 0 else self._encode(tensors)
+        tensors[f"embedding.{self.number}"] = embedding
+        state = tensors.get("state", embedding[:, :0])
+        if self.number < self.network.shape.exchanges:
+            self._send(tensors, embedding, state)
         else:
-            output = member.conclude([known[f"embedding.{layer}"] for layer in range(number + 1)], state)
-            known["scores"], known["next_state"] = output.scores, output.state
-        return tuple(known[name] for name in self.outputs)
+            # Without the skip connection, only the last embedding is read.
+            embeddings = [tensors.get(f"embedding.{layer}", embedding) for layer in range(self.number + 1)]
+            output = self.network.group(self.group).readout(embeddings, state)
+            tensors["scores"] = output.scores
+            tensors["next_state"] = output.state
+        return tuple(tensors[name] for name in self.outputs)
 
-    def _observe(self, member: Member, known: dict[str, Tensor]) -> Tensor:
-        """The first linear map reads only the rows of the observation's given entries."""
-        first = cast(nn.Linear, member.encoder[0])
-        mapped = bool(member.shape.features)
-        weights, bias = (member.first_map, member.first_bias) if mapped else (first.weight.T, first.bias)
-        sensed = torch.addmm(bias, known["values"], weights.index_select(0, known["entries"]))
-        if mapped:
-            sensed, known["position"] = sensed.split([member.inputs, 2], -1)
-        return cast(Tensor, (member.encoder if mapped else member.encoder[1:])(sensed))
+    def _encode(self, tensors: dict[str, Tensor]) -> Tensor:
+        """The first embedding. Unless the observation is normalised, only its given entries' weights are read."""
+        own = self.network.group(self.group)
+        if own.shape.normalised:
+            return cast(Tensor, own.encoder(own.preprocess(tensors["observation"])))
+        if own.shape.features:
+            mapped = _sparse_linear(tensors, own.feature_weights, own.feature_bias)
+            features, tensors["position"] = mapped.split([own.encoder_inputs, 2], -1)
+            return cast(Tensor, own.encoder(features))
+        first_layer, *later_layers = own.encoder
+        embedding = _sparse_linear(tensors, cast(Tensor, first_layer.weight).T, cast(Tensor, first_layer.bias))
+        for layer in later_layers:
+            embedding = layer(embedding)
+        return embedding
 
-    def _hear(self, member: Member, known: dict[str, Tensor]) -> Tensor:
-        network, index, shape = self.network, self.number - 1, self.network.shape
-        sent, mask, own = known[f"heard.{index}"], known[f"mask.{index}"], known[f"embedding.{index}"]
-        sizes = ([shape.inner] * 2 if shape.sends_offer else [shape.width]) + [shape.note, 2] * bool(shape.note)
-        parts = _split(sent, sizes)
-        note, position = parts[-2:] if shape.note else (sent, sent)
-        heard = []
-        for group, its in enumerate(_split(mask, [1] * len(network.members))):
-            if not shape.sends_offer:
-                offered = network.member(group).exchange(index).hgat.offer(parts[0])
-            key, value = parts[:2] if shape.sends_offer else _split(offered, [shape.inner] * 2)
-            heard.append((Slots(its, maybe_empty=group != self.group), Offer(key, value, note, position)))
-        if shape.pools < len(heard):
-            heard = [_pooled(heard)]
-        weights, gathered = attend(known[f"query.{index}"], heard, shape)
-        known[f"attention.{index}"] = beside(*weights * (len(network.members) // shape.pools))
-        filed = own if network.bins is None else network.bins(known["position"], heard)
-        return member.exchange(index).absorb(own, gathered, filed)
+    def _send(self, tensors: dict[str, Tensor], embedding: Tensor, state: Tensor) -> None:
+        shape = self.network.shape
+        layer = self.network.group(self.group).exchange(self.number)
+        tensors[f"query.{self.number}"] = layer.hgat.queries(embedding)
+        parts = [layer.hgat.keys_and_values(embedding) if shape.sends_keys_and_values else embedding]
+        if shape.spatial_width:
+            parts += [layer.spatial_message(embedding, state), tensors["position"].flatten(1)]
+        tensors[f"message.{self.number}"] = concat(*parts)
+
+    def _receive(self, tensors: dict[str, Tensor]) -> Tensor:
+        """The embedding after the exchange that comes before this stage."""
+        network = self.network
+        exchange = self.number - 1
+        embedding = tensors[f"embedding.{exchange}"]
+        received = self._by_sender_group(tensors[f"heard.{exchange}"], tensors[f"mask.{exchange}"])
+        if network.shape.attention_groups < len(received):
+            received = _merge_groups(received)
+        attentions, attended = attend(tensors[f"query.{exchange}"], received, network.shape)
+        repeats = len(network.groups) // network.shape.attention_groups
+        tensors[f"attention.{exchange}"] = concat(*attentions * repeats)
+        binned = embedding if network.bins is None else network.bins(tensors["position"], received)
+        return network.group(self.group).exchange(exchange).update(embedding, attended, binned)
+
+    def _by_sender_group(self, heard: Tensor, mask: Tensor) -> list[tuple[PaddedNeighbours, Messages]]:
+        shape = self.network.shape
+        key_and_value = [shape.attention_width] * 2
+        sizes = key_and_value if shape.sends_keys_and_values else [shape.width]
+        if shape.spatial_width:
+            *parts, spatial, position = _split(heard, [*sizes, shape.spatial_width, 2])
+        else:
+            parts = _split(heard, sizes)
+            spatial = position = heard  # neither is read
+        received = []
+        for group, group_mask in enumerate(_split(mask, [1] * len(self.network.groups))):
+            if shape.sends_keys_and_values:
+                key, value = parts
+            else:
+                senders_layer = self.network.group(group).exchange(self.number - 1)
+                key, value = _split(senders_layer.hgat.keys_and_values(parts[0]), key_and_value)
+            links = PaddedNeighbours(group_mask, maybe_empty=group != self.group)
+            received.append((links, Messages(key, value, spatial, position)))
+        return received
 
 
-def _pooled(heard: list[tuple[Slots, Offer]]) -> tuple[Slots, Offer]:
+def _sparse_linear(tensors: dict[str, Tensor], weights: Tensor, bias: Tensor) -> Tensor:
+    return torch.addmm(bias, tensors["values"], weights.index_select(0, tensors["entries"]))
+
+
+def _merge_groups(received: list[tuple[PaddedNeighbours, Messages]]) -> list[tuple[PaddedNeighbours, Messages]]:
     """All groups' senders as one. Each slot keeps the key and the value that its own group's weights gave it."""
-    slots, pooled = heard[0]
-    for its, offer in heard[1:]:
-        theirs = its.mask > slots.mask
-        pooled = pooled._replace(key=offer.key.where(theirs, pooled.key), value=offer.value.where(theirs, pooled.value))
-        slots = Slots(its.mask.maximum(slots.mask), maybe_empty=False)
-    return slots, pooled
+    links, merged = received[0]
+    for group_links, messages in received[1:]:
+        in_group = group_links.mask > links.mask
+        merged = merged._replace(
+            key=messages.key.where(in_group, merged.key), value=messages.value.where(in_group, merged.value)
+        )
+        links = PaddedNeighbours(group_links.mask.maximum(links.mask), maybe_empty=False)
+    return [(links, merged)]
 
 
 def _split(whole: Tensor, sizes: list[int]) -> list[Tensor]:
+    """Splitting into one part adds no node to the graph."""
     return list(whole.split(sizes, -1)) if len(sizes) > 1 else [whole]
-
-
-def export_stage(network: Hgrn, manifest: Manifest, group: int, number: int) -> bytes:
-    stage = Stage(network, manifest, group, number).eval()
-    layouts = {
-        name: tensor(manifest, group, name, agents=-2, count=-3, read=name in stage.inputs)[0]
-        for name in stage.inputs + stage.outputs
-    }
-    free = {-2: "agents", -3: "slots" if number else "given"}
-    examples = [
-        torch.zeros([abs(n) for n in layouts[name]], dtype=torch.int64 if name == "entries" else torch.float32)
-        for name in stage.inputs
-    ]
-    content = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # the tracer's, about branches on shapes that are fixed by the network
-        torch.onnx.export(
-            stage,
-            tuple(examples),
-            content,  # type: ignore[arg-type]
-            input_names=stage.inputs,
-            output_names=stage.outputs,
-            dynamic_axes={name: {at: free[n] for at, n in enumerate(dims) if n < 0} for name, dims in layouts.items()},
-            opset_version=OPSET,
-            dynamo=False,  # torch.export starts at opset 18, and takes seconds for each stage
-        )
-    model = _fold_constants(content.getvalue())
-    model.ir_version = IR_VERSION
-    return bytes(model.SerializeToString())
-
-
-def _fold_constants(content: bytes) -> onnx.ModelProto:
-    """Work out what depends on the weights alone, so that every product in the graph has its matrix at hand."""
-    model = onnx.load_from_string(content)
-    graph = model.graph
-    known = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    kept = []
-    for node in graph.node:
-        if all(name in known for name in node.input):
-            evaluator: Any = ReferenceEvaluator(node, opsets={"": OPSET})
-            known.update(zip(node.output, evaluator.run(None, {name: known[name] for name in node.input}), strict=True))
-        else:
-            kept.append(copy.copy(node))
-    used = {name for node in kept for name in node.input}
-    del graph.node[:], graph.initializer[:]
-    graph.node.extend(kept)
-    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in known.items() if name in used)
-    return model

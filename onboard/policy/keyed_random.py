@@ -31,10 +31,6 @@ def purpose_key(purpose: Purpose, seed: int) -> int:
     return int(mix(0, int(purpose), seed))
 
 
-Stream = Purpose
-stream_key = purpose_key
-
-
 def uniform(key: Any, *more: Any) -> Any:
     """A number in [0, 1) for these keys, or an array of them."""
     return (mix(key, *more) >> 11) * 2.0**-53

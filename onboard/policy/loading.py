@@ -1,5 +1,6 @@
 """A policy file, opened on a back end and checked there."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from ..errors import CoveyError, unknown
 from . import policy_file
 from .backends import open_backend
+from .backends.agent_by_agent import AgentByAgent
 from .backends.contract import StageRunner
 from .choice import Chooser
 from .message import Message
 from .pilot import Pilot, whole_number
-from .policy_file import PolicyFile
+from .policy_file import PolicyFile, TestVector
+from .world_spec import Array
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2, "int8": 5e-2}
 """How far scores may differ between machines and back ends, as a share of the largest (or of 1, if that is more)."""
@@ -19,57 +22,71 @@ TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2, "int8": 5e-2}
 
 class Policy:
     def __init__(self, file: PolicyFile, backend: str = "onnxruntime") -> None:
-        self.file, self.id, self.manifest = file, file.id, file.manifest
-        self.exchanges = len(file.manifest.messages)
+        self.file = file
+        self.id = file.id
+        self.manifest = file.manifest
+        self.exchanges = file.manifest.exchanges
         self.backend = open_backend(backend, file)
 
     def pilot(self, agent: int = 0, seed: int = 0, group: int | str | None = None) -> Pilot:
-        """A pilot with a fresh GRU state. Its group, if not given, follows from the agent's number."""
-        agent, seed = whole_number("agent", agent, 1 << 32), whole_number("seed", seed, 1 << 64)
-        index = self._group(agent, group)
-        return Pilot(self.manifest, self.id, self.runner(index, 1), self.chooser(index), agent, index, seed)
+        """A pilot with a fresh recurrent state. Its group, if not given, follows from the agent's number."""
+        agent = whole_number("agent", agent, 1 << 32)
+        seed = whole_number("seed", seed, 1 << 64)
+        return Pilot(self, agent, self._group_number(agent, group), seed)
 
     def chooser(self, group: int) -> Chooser:
-        return Chooser(self.manifest.world.groups[group], self.manifest.choice, self.manifest.temperature)
+        """What turns this group's scores into actions."""
+        network = self.manifest.networks[group]
+        return Chooser(self.manifest.world.groups[group], network.choice, network.temperature)
 
     def runner(self, group: int, agents: int) -> StageRunner:
-        return self.backend.runner(group, agents)
-
-    def _group(self, agent: int, group: int | str | None) -> int:
-        world = self.manifest.world
-        names = [each.name for each in world.groups]
-        if isinstance(group, str):
-            if group not in names:
-                raise unknown("group", group, names)
-            return names.index(group)
-        if group is not None or len(names) == 1:
-            return whole_number("group", group or 0, len(names))
-        if agent >= world.agents:
-            raise CoveyError(f"Agent {agent} is past this policy's {world.agents}, so name its group: {names}.")
-        return int(world.membership()[agent])
+        """What runs this group's stages for so many agents at once."""
+        if agents == 1 or self.manifest.networks[group].batched:
+            return self.backend.runner(group, agents)
+        return AgentByAgent(self.manifest, group, [self.backend.runner(group, 1) for _ in range(agents)])
 
     def self_test(self, group: int) -> None:
         """Run the file's test vectors for one group."""
         pilot = self.pilot(group=group)
         try:
             for vector in self.file.vectors[group]:
-                heard = [
-                    [Message(self.id, n + 1, theirs, 0, exchange, payload) for n, (theirs, payload) in enumerate(sent)]
-                    for exchange, sent in enumerate(vector.heard)
-                ]
-                scores = pilot.run_tick(np.frombuffer(vector.observation, "<f4"), heard).scores
-                gap = difference(scores, np.frombuffer(vector.scores, "<f4"))
-                if gap > TOLERANCE[self.backend.precision]:
-                    raise CoveyError(f"its scores are off by {gap:.2g}")
+                self._check_vector(pilot, vector)
         except Exception as error:  # a back end's own errors share no base class
             backend = f"{self.backend.name} {self.backend.version}"
             raise CoveyError(f"Policy {self.id} fails its self-test on {backend}, and must not fly: {error}") from None
 
+    def _check_vector(self, pilot: Pilot, vector: TestVector) -> None:
+        heard = [
+            [Message(self.id, sender, group, 0, exchange, payload) for sender, (group, payload) in enumerate(sent, 1)]
+            for exchange, sent in enumerate(vector.heard)
+        ]
+        scores = pilot.run_tick(np.frombuffer(vector.observation, "<f4"), heard).scores
+        gap = difference(scores, np.frombuffer(vector.scores, "<f4"))
+        if gap > TOLERANCE[self.backend.precision]:
+            raise CoveyError(f"its scores are off by {gap:.2g}")
 
-def difference(scores: np.ndarray, expected: np.ndarray) -> float:
-    """The largest gap, in the measure of TOLERANCE."""
+    def _group_number(self, agent: int, group: int | str | None) -> int:
+        world = self.manifest.world
+        names = [each.name for each in world.groups]
+        if isinstance(group, str):
+            if group not in names:
+                raise unknown("group", group, names)
+            return names.index(group)
+        if group is not None:
+            return whole_number("group", group, len(names))
+        if len(names) == 1:
+            return 0
+        if agent >= world.agents:
+            raise CoveyError(f"Agent {agent} is past this policy's {world.agents}, so name its group: {names}.")
+        return int(world.membership()[agent])
+
+
+def difference(scores: Array, expected: Array) -> float:
+    """The largest gap, in the measure of TOLERANCE. It is infinite for NaN, and for arrays of different sizes."""
+    if np.size(scores) != np.size(expected):
+        return math.inf
     gap = float(np.abs(scores - expected).max() / max(1.0, np.abs(expected).max()))
-    return gap if gap == gap else np.inf
+    return math.inf if math.isnan(gap) else gap
 
 
 def load_policy(policy: str | Path = "uav-mbs", backend: str = "onnxruntime") -> Policy:
@@ -79,6 +96,7 @@ def load_policy(policy: str | Path = "uav-mbs", backend: str = "onnxruntime") ->
 
 def checked(policy: Policy, group: int | None = None) -> Policy:
     """Test one group's stages, or all. A back end loads only those that are used."""
-    for each in range(len(policy.manifest.world.groups)) if group is None else [group]:
-        policy.self_test(each)
+    groups = range(len(policy.manifest.world.groups)) if group is None else [group]
+    for number in groups:
+        policy.self_test(number)
     return policy

@@ -24,7 +24,7 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
     payload: bytes
 
     def to_bytes(self) -> bytes:
-        """msgpack."""
+        """The message as one msgpack array."""
         return _ENCODER.encode(self)
 
     __bytes__ = to_bytes

@@ -5,7 +5,8 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,22 +15,32 @@ from msgspec import Struct
 
 from ..errors import CoveyError, unknown
 from ..files.versions import decode_versioned
-from .manifest import Manifest as Manifest
-from .manifest import Precision as Precision
+from .manifest import FORMAT, Manifest
+from .manifest_check import check_manifest
+from .version1 import ManifestV1, migrate
 
-FORMAT = 1
 MAX_BYTES = 512 << 20
 """The most that a policy may take, packed or unpacked."""
 SHIPPED = Path(__file__).parents[1] / "policies"
 
+MANIFEST = "manifest.json"
+MANIFEST_CHECKSUM = "manifest.sha256"
+VECTORS = "vectors.msgpack"
+ID_DIGITS = 16
 
-class Vector(Struct, frozen=True):
-    """One agent's tick, as little-endian arrays. A group's vectors follow on from a zero GRU state."""
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError, OverflowError
+
+
+class TestVector(Struct, frozen=True):
+    """One agent's tick, as little-endian arrays. A group's vectors follow on from a recurrent state of zeros."""
 
     observation: bytes
     heard: list[list[tuple[int, bytes]]]
     """For each exchange, each neighbour's group and message."""
     scores: bytes
+
+
+Vector = TestVector  # OLD NAME
 
 
 @dataclass(frozen=True)
@@ -38,16 +49,22 @@ class PolicyFile:
     manifest: Manifest
     stages: list[list[bytes]]
     """For each group, its ONNX models in the order in which they run."""
-    vectors: list[list[Vector]]
+    vectors: list[list[TestVector]]
     content: bytes
 
 
-def pack(manifest: Manifest, stages: list[list[bytes]], vectors: list[list[Vector]]) -> PolicyFile:
-    members = {_stage(group, n): model for group, models in enumerate(stages) for n, model in enumerate(models)}
-    members["vectors.msgpack"] = msgspec.msgpack.encode(vectors)
+class _Version(Struct):
+    format: int
+
+
+def pack(manifest: Manifest, stages: list[list[bytes]], vectors: list[list[TestVector]]) -> PolicyFile:
+    members: dict[str, bytes] = {}
+    for group, models in enumerate(stages):
+        members |= {_stage_member(group, number): model for number, model in enumerate(models)}
+    members[VECTORS] = msgspec.msgpack.encode(vectors)
     checksums = {name: _sha256(member) for name, member in members.items()}
     text = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(manifest, checksums=checksums)))
-    members = {"manifest.json": text, "manifest.sha256": _sha256(text).encode(), **members}
+    members = {MANIFEST: text, MANIFEST_CHECKSUM: _sha256(text).encode(), **members}
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, member in members.items():
@@ -56,7 +73,7 @@ def pack(manifest: Manifest, stages: list[list[bytes]], vectors: list[list[Vecto
 
 
 def locate(policy: str | Path, others: Iterable[str] = ()) -> Path:
-    """A path, or a shipped policy's name. `others` are further names that the user may have meant."""
+    """`policy` is a path, or a shipped policy's name. `others` are further names that the user may have meant."""
     shipped = {file.stem: file for file in SHIPPED.glob("*.covey")}
     path = Path(policy)
     if isinstance(policy, str) and policy in shipped and not path.is_file():
@@ -74,60 +91,84 @@ def locate(policy: str | Path, others: Iterable[str] = ()) -> Path:
 
 def read(policy: str | Path) -> PolicyFile:
     path = locate(policy)
-    if (size := path.stat().st_size) > MAX_BYTES:
+    size = path.stat().st_size
+    if size > MAX_BYTES:
         raise CoveyError(f"{path} has {size >> 20} MB, and a policy may have {MAX_BYTES >> 20} MB at most.")
     return unpack(path.read_bytes(), path)
 
 
 def unpack(content: bytes, name: object) -> PolicyFile:
-    def damaged(how: str) -> CoveyError:
-        return CoveyError(f"{name} {how}. Copy it again, or make it again with `covey export`.")
-
+    """Open a policy of any format version. `name` is what error messages call it."""
     if is_safetensors(content):
         raise CoveyError(f"{name} is a checkpoint, not a policy file. `covey export` makes a policy of it.")
     if not content.startswith(b"PK"):
-        raise damaged("is not a Covey policy file" if content else "is empty")
+        raise _damaged(name, "is not a Covey policy file" if content else "is empty")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if "manifest.json" not in archive.namelist():
-                raise CoveyError(f"{name} is not a Covey policy file. If it is a checkpoint, `covey export` makes one.")
-            if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
-                raise CoveyError(
-                    f"{name} unpacks to {size >> 20} MB, and a policy may have {MAX_BYTES >> 20} MB at most."
-                )
-
-            def whole(member: str) -> bytes:
-                with archive.open(member) as file:  # read(n) never unpacks more than the size that was checked
-                    return file.read(archive.getinfo(member).file_size)
-
-            def checked(member: str, checksum: str) -> bytes:
-                if _sha256(found := whole(member)) != checksum:
-                    raise damaged(f"was altered: {member} does not match its checksum")
-                return found
-
-            manifest = decode_versioned(whole("manifest.json"), Manifest, FORMAT, name)
-            identity = _sha256(checked("manifest.json", whole("manifest.sha256").decode()))[:16]
-            members = {member: checked(member, checksum) for member, checksum in manifest.checksums.items()}
-        groups, count = range(len(manifest.world.groups)), len(manifest.messages) + 1
-        stages = [[members[_stage(group, n)] for n in range(count)] for group in groups]
-        vectors = msgspec.msgpack.decode(members["vectors.msgpack"], type=list[list[Vector]])
+            return _read_archive(archive, content, name)
     except KeyError as error:
-        raise damaged(f"was altered: a part is missing ({error.args[0]})") from None
+        raise _damaged(name, f"was altered: a part is missing ({error.args[0]})") from None
     except msgspec.DecodeError as error:
-        raise damaged(f"was altered: {error}") from None
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError, OverflowError):
-        raise damaged("is cut off or damaged") from None
-    if len(vectors) != len(stages) or not all(vectors):
-        raise damaged("was altered: a group has no test vectors")
-    return PolicyFile(identity, manifest, stages, vectors, content)
+        raise _damaged(name, f"was altered: {error}") from None
+    except _ZIP_ERRORS:
+        raise _damaged(name, "is cut off or damaged") from None
 
 
 def is_safetensors(start: bytes) -> bool:
-    """Such a file begins with the length of its JSON header."""
+    """A safetensors file begins with the length of its JSON header."""
     return start[4:10] == b'\0\0\0\0{"'
 
 
-def _stage(group: int, number: int) -> str:
+def _read_archive(archive: zipfile.ZipFile, content: bytes, name: object) -> PolicyFile:
+    if MANIFEST not in archive.namelist():
+        raise CoveyError(f"{name} is not a Covey policy file. If it is a checkpoint, `covey export` makes one.")
+    size = sum(member.file_size for member in archive.infolist())
+    if size > MAX_BYTES:
+        raise CoveyError(f"{name} unpacks to {size >> 20} MB, and a policy may have {MAX_BYTES >> 20} MB at most.")
+
+    def read_checked(member: str, checksum: str) -> bytes:
+        found = _read_member(archive, member)
+        if _sha256(found) != checksum:
+            raise _damaged(name, f"was altered: {member} does not match its checksum")
+        return found
+
+    version = decode_versioned(_read_member(archive, MANIFEST), _Version, FORMAT, name).format
+    text = read_checked(MANIFEST, _read_member(archive, MANIFEST_CHECKSUM).decode())
+    stored: Manifest | ManifestV1
+    with _blamed_on_manifest(name):
+        stored = msgspec.json.decode(text, type=ManifestV1 if version == 1 else Manifest)
+    members = {member: read_checked(member, checksum) for member, checksum in stored.checksums.items()}
+    stages = [
+        [members[_stage_member(group, number)] for number in range(stored.exchanges + 1)]
+        for group in range(len(stored.world.groups))
+    ]
+    with _blamed_on_manifest(name):
+        manifest = migrate(stored, stages) if isinstance(stored, ManifestV1) else stored
+        check_manifest(manifest, stages)
+    vectors = msgspec.msgpack.decode(members[VECTORS], type=list[list[TestVector]])
+    if len(vectors) != len(stages) or not all(vectors):
+        raise _damaged(name, "was altered: a group has no test vectors")
+    return PolicyFile(_sha256(text)[:ID_DIGITS], manifest, stages, vectors, content)
+
+
+def _read_member(archive: zipfile.ZipFile, member: str) -> bytes:
+    with archive.open(member) as file:  # read(n) never unpacks more than the size that was checked
+        return file.read(archive.getinfo(member).file_size)
+
+
+@contextmanager
+def _blamed_on_manifest(name: object) -> Iterator[None]:
+    try:
+        yield
+    except CoveyError as error:
+        raise CoveyError(f"{name} has a wrong manifest. {error} Make it again with `covey export`.") from None
+
+
+def _damaged(name: object, how: str) -> CoveyError:
+    return CoveyError(f"{name} {how}. Copy it again, or make it again with `covey export`.")
+
+
+def _stage_member(group: int, number: int) -> str:
     return f"stages/{group}/{number}.onnx"
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from fake_gpu import OPERATORS
 from policies import untrained
 from shell import REFERENCE, covey_json, refusal
-from stand_in_gpu import OPERATORS
 from toy_worlds import Mixed
 
 from covey.export import build as building
@@ -18,8 +18,8 @@ from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import Policy
 from covey.onboard.radio.model import Radio
 from covey.sim_bridge.episodes import world_for
-from covey.sim_bridge.evaluate import evaluate
 from covey.sim_bridge.flight import fly
+from covey.sim_bridge.scoring import play_episodes
 from covey.train import folder
 from covey.train.network.hgrn import Hgrn
 from covey.train.network.shape import Shape
@@ -101,8 +101,8 @@ def test_bad_checkpoints_get_one_message_and_run_no_code(tmp_path):
 
 
 def test_export_refuses_stages_that_forget_their_state(random_policy, monkeypatch):
-    def forgetful(network, manifest, group, number):
-        model = onnx.load_from_string(export_stage(network, manifest, group, number))
+    def forgetful(network, group, number):
+        model = onnx.load_from_string(export_stage(network, group, number))
         for node in model.graph.node:
             node.output[:] = ["kept" if name == "next_state" else name for name in node.output]
             node.input[:] = ["kept" if name == "next_state" else name for name in node.input]
@@ -110,7 +110,7 @@ def test_export_refuses_stages_that_forget_their_state(random_policy, monkeypatc
             model.graph.node.append(onnx.helper.make_node("Sub", ["kept", "kept"], ["next_state"]))
         return model.SerializeToString()
 
-    monkeypatch.setattr(building, "export_stage", forgetful)
+    monkeypatch.setattr("covey.export.stages.export_stage", forgetful)
     with pytest.raises(CoveyError, match=r"differs from the torch network by .* at tick 1,"):
         build(Trained(random_policy[0], short_world().spec, 1, {}))
 
@@ -125,7 +125,7 @@ def test_every_learner_and_ablation_exports_and_flies(tmp_path, variant):
     list(Run(tmp_path, make_learner("uav-mbs", settings)).train())
     policy = Policy(build(read_trained(tmp_path)).file)
     assert policy.exchanges == settings.exchanges
-    assert policy.manifest.choice == ("greedy" if settings.objective == "greedy-q" else "sample")
+    assert policy.chooser(0).choice == ("greedy" if settings.objective == "greedy-q" else "sample")
     flight = fly(policy, world_for(policy.manifest), 1, Radio())
     assert flight.holds == 0 and flight.health.ticks == 100
     assert (flight.health.messages_used > 0) == (policy.exchanges > 0)
@@ -157,7 +157,7 @@ def test_int8_nodes_fly_the_episodes_that_int8_eval_plays(new_world, monkeypatch
     _, policy = untrained(new_world, "int8", width=32, head_width=16)
     small = new_world if new_world is Mixed else lambda: make_world("uav-mbs", {"steps": 20, "agents": 4, "size": 40})
     flown = fly(policy, small(), 2, Radio(loss=0.2)).scores["reward"]
-    np.testing.assert_array_equal(flown, evaluate(policy, small, 2, Radio(loss=0.2))["reward"])
+    np.testing.assert_array_equal(flown, play_episodes(policy, small, 2, Radio(loss=0.2))["reward"])
 
 
 def test_int8_is_refused_when_it_clearly_harms_the_score(monkeypatch):

@@ -5,9 +5,10 @@
 
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 from toy_worlds import Mixed
 
 from covey.onboard import load_policy
@@ -25,18 +26,22 @@ RECIPES = {
 }
 
 
+@cache
 def stored(name):
-    """(the network, if there is torch; the policy)."""
+    """The network, or None if there is no torch, and the policy."""
     if folder := os.environ.get("COVEY_TEST_POLICIES"):
         return None, load_policy(Path(folder, f"{name}.covey"))
     from policies import untrained
 
-    return untrained(RECIPES[name][0], **RECIPES[name][1])
+    new_world, settings = RECIPES[name]
+    return untrained(new_world, **settings)
 
 
 def altered(file, **changes):
-    """A valid policy file with another manifest."""
-    return pack(msgspec.structs.replace(file.manifest, **changes), file.stages, file.vectors)
+    """A valid policy file with another manifest. A `choice` or a `temperature` goes to every group's network."""
+    of_networks = {name: changes.pop(name) for name in ("choice", "temperature") if name in changes}
+    networks = tuple(replace(network, **of_networks) for network in file.manifest.networks)
+    return pack(replace(file.manifest, networks=networks, **changes), file.stages, file.vectors)
 
 
 if __name__ == "__main__":

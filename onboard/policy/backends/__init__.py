@@ -1,8 +1,12 @@
-"""The inference back ends."""
+"""The inference back ends, which run a policy's stages.
+
+A new back end is a module in this package that implements `contract.Backend`, and an entry in `_OPENERS`.
+"""
 
 import os
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ...errors import CoveyError, unknown
@@ -11,29 +15,45 @@ if TYPE_CHECKING:
     from ..policy_file import PolicyFile
     from .contract import Backend
 
-NAMES = ("onnxruntime", "tensorrt", "tensorrt-fp16")
+
+def _open_onnx_runtime(file: "PolicyFile") -> "Backend":
+    _check_cores()
+    from .onnx_runtime import OnnxRuntime
+
+    return OnnxRuntime(file)
+
+
+def _open_tensorrt(file: "PolicyFile", half: bool) -> "Backend":
+    from .tensor_rt.backend import TensorRt
+
+    return TensorRt(file, half)
+
+
+_OPENERS: dict[str, Callable[["PolicyFile"], "Backend"]] = {
+    "onnxruntime": _open_onnx_runtime,
+    "tensorrt": partial(_open_tensorrt, half=False),
+    "tensorrt-fp16": partial(_open_tensorrt, half=True),
+}
+"""Each imports its libraries only when it is asked for."""
+
+NAMES = tuple(_OPENERS)
+EXACT = ("onnxruntime", "tensorrt")
+"""The back ends that compute in the policy's own precision."""
 FASTEST = "fastest"
 """In place of a name: whichever of EXACT measures fastest on this machine."""
-EXACT = NAMES[:2]
 
 
 def open_backend(name: str, file: "PolicyFile") -> "Backend":
-    if name not in NAMES:
+    if name not in _OPENERS:
         raise unknown("back end", name, NAMES)
-    if name == "onnxruntime":
-        _check_cores()
-        from .onnx_runtime import OnnxRuntime
-
-        return OnnxRuntime(file)
-    from .tensor_rt.backend import TensorRt
-
-    return TensorRt(file, half=name == "tensorrt-fp16")
+    return _OPENERS[name](file)
 
 
 @cache
 def _check_cores() -> None:
-    """On Arm, some versions abort as they are imported if a core is off. Another process finds out."""
-    present, online = (os.sysconf(f"SC_NPROCESSORS_{kind}") for kind in ("CONF", "ONLN"))
+    """On Arm, some versions of ONNX Runtime abort as they are imported if a core is off. Another process finds out."""
+    present = os.sysconf("SC_NPROCESSORS_CONF")
+    online = os.sysconf("SC_NPROCESSORS_ONLN")
     if os.uname().machine == "aarch64" and online < present:
         import subprocess
 

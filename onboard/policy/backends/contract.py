@@ -1,48 +1,45 @@
-"""What the pilot asks of an inference back end, and the stages' tensors."""
+"""What the pilot asks of an inference back end.
 
-from typing import Any, Literal, Protocol
+A back end learns all that it needs from the manifest, which was checked against the models as the file was read.
+"""
 
-import numpy as np
+from typing import Literal, Protocol
 
-from ..policy_file import Manifest
-from ..world_spec import Array as Array
+from ..world_spec import Array
 
 Arithmetic = Literal["fp32", "fp16", "int8"]
 
-MASKED = -3e4
-"""Added to the attention scores of padding: far below any real one, yet finite in fp16."""
-
 
 class StageRunner(Protocol):
-    """Runs the stages for a fixed number of agents of one group, and keeps their GRU state.
+    """Runs the stages for a fixed number of agents of one group, and keeps their recurrent state.
 
-    Results are the runner's own buffers, valid until that stage runs again or the runner is dropped.
-    Each stage gives messages
-    [agents, length], except the last, which gives scores.
+    Each stage gives messages [agents, length], except the last, which gives scores. These results are the runner's
+    own buffers, and are valid until that stage runs again or the runner is dropped.
     """
 
     def observe(self, observation: Array) -> Array:
         """Run stage 0 on finite float32 [agents, inputs]."""
 
     def inbox(self, exchange: int, slots: int) -> tuple[Array, Array]:
-        """The buffers to fill before `hear`: messages [agents, slots, length] and a mask [agents, slots, groups].
+        """The buffers to fill before `receive`: messages [agents, slots, length] and a mask [agents, slots, groups].
 
-        The mask is 0 at a sender's group and MASKED elsewhere; it starts as zeros. Slot 0 is the agent's own.
+        Slot 0 is the agent's own. The mask is 0 at a sender's group and MASKED elsewhere, and starts as zeros.
         """
 
-    def hear(self, exchange: int, slots: int) -> Array:
-        """Run the stage after this exchange."""
+    def receive(self, exchange: int, slots: int) -> Array:
+        """Run the stage that follows this exchange."""
 
-    def attention(self, exchange: int, slots: int) -> Array:
-        """[agents, slots, groups·heads] of the last `hear`."""
+    def attention(self, exchange: int, slots: int) -> Array | None:
+        """The weights [agents, slots, groups·heads] of the last `receive`, or None if the stage reports none."""
 
     def advance(self) -> None:
-        """Keep the state that the last stage worked out."""
+        """Keep the recurrent state that this tick's stages worked out."""
 
-    def get_state(self) -> Array:
-        """A copy [agents, state]."""
+    def get_state(self) -> bytes:
+        """Each of `Network.states` in turn, as float32."""
 
-    def set_state(self, state: Array) -> None: ...
+    def set_state(self, state: bytes) -> None:
+        """Take back what `get_state` gave."""
 
 
 class Backend(Protocol):
@@ -50,38 +47,5 @@ class Backend(Protocol):
     version: str
     precision: Arithmetic
 
-    def runner(self, group: int, agents: int) -> StageRunner: ...
-
-
-def tensor(
-    manifest: Manifest, group: int, name: str, agents: int, count: int, read: bool = False
-) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """A stage tensor's shape and type. `count` is the number of slots, or of the observation's entries given.
-
-    A stage that will `read` a query or a position takes the same memory with an axis for the slots.
-    """
-    kind, _, number = name.partition(".")
-    groups, real, coded = len(manifest.world.groups), np.dtype(np.float32), np.dtype(manifest.message_type)
-    if kind == "message":
-        return (agents, manifest.messages[int(number)]), coded
-    if kind == "heard":
-        return (agents, count, manifest.messages[int(number)]), coded
-    if kind == "entries":
-        return (count,), np.dtype(np.int64)
-    shapes = {
-        "values": (agents, count),
-        "state": (agents, manifest.state),
-        "next_state": (agents, manifest.state),
-        "position": (agents, *[1] * read, 2),
-        "query": (agents, *[1] * read, manifest.heads * manifest.head_width),
-        "embedding": (agents, manifest.width),
-        "mask": (agents, count, groups),
-        "attention": (agents, count, groups * manifest.heads),
-        "scores": (agents, manifest.scores(group)),
-    }
-    return shapes[kind], real
-
-
-def result(manifest: Manifest, stage: int) -> str:
-    """The name of the tensor that a stage hands back."""
-    return f"message.{stage}" if stage < len(manifest.messages) else "scores"
+    def runner(self, group: int, agents: int) -> StageRunner:
+        """`agents` is above 1 only for a batched network, and only such a network's slots may be padded."""

@@ -8,8 +8,10 @@ import numpy as np
 import onnxruntime
 
 from ...errors import CoveyError
-from ..policy_file import Manifest, PolicyFile
-from .contract import Arithmetic, Array, result, tensor
+from ..manifest import AGENTS, ENTRIES, HEARD, MASK, OBSERVATION, VALUES, Manifest, Tensor
+from ..policy_file import PolicyFile
+from ..world_spec import Array
+from .contract import Arithmetic
 
 
 class OnnxRuntime:
@@ -23,21 +25,23 @@ class OnnxRuntime:
         self._lock = threading.Lock()
 
     def runner(self, group: int, agents: int) -> "_StageRunner":
-        key = (group, agents == 1)
+        one_agent = agents == 1
         with self._lock:
-            if key not in self._sessions:
-                self._sessions[key] = [open_session(model, single=agents == 1) for model in self._file.stages[group]]
-        return _StageRunner(self._file.manifest, self._sessions[key], group, agents)
+            if (group, one_agent) not in self._sessions:
+                models = self._file.stages[group]
+                self._sessions[group, one_agent] = [open_session(model, one_agent) for model in models]
+        return _StageRunner(self._file.manifest, self._sessions[group, one_agent], group, agents)
 
 
-def open_session(model: bytes, single: bool) -> onnxruntime.InferenceSession:
+def open_session(model: bytes, one_agent: bool) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     options.log_severity_level = 4  # errors come back as exceptions
     options.add_session_config_entry("session.x64quantprecision", "1")  # or int8 products overflow without VNNI
-    if single:
+    if one_agent:
         options.enable_cpu_mem_arena = False
-        options.add_free_dimension_override_by_name("agents", 1)
+        options.add_free_dimension_override_by_name(AGENTS, 1)
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # its exceptions share no base class
@@ -45,77 +49,110 @@ def open_session(model: bytes, single: bool) -> onnxruntime.InferenceSession:
 
 
 class _Call(NamedTuple):
+    """One stage, bound to buffers for one number of slots or of given entries."""
+
+    session: onnxruntime.InferenceSession
     binding: onnxruntime.IOBinding
-    tensors: dict[str, Array]
+    buffers: dict[str, Array]
     result: Array
+
+    def run(self) -> Array:
+        try:
+            self.session.run_with_iobinding(self.binding)
+        except Exception as error:  # its exceptions share no base class
+            raise CoveyError(f"ONNX Runtime {onnxruntime.__version__} cannot run this policy: {error}") from None
+        return self.result
 
 
 class _StageRunner:
     def __init__(self, manifest: Manifest, sessions: list[onnxruntime.InferenceSession], group: int, agents: int):
-        self._manifest, self._sessions, self._group, self._agents = manifest, sessions, group, agents
-        self._memory: dict[str, Array] = {}
+        network = manifest.networks[group]
+        self._stages = network.stages
+        self._sessions = sessions
+        self._agents = agents
+        self._groups = len(manifest.world.groups)
+        self._blocks: dict[str, Array] = {}
         self._calls: list[dict[int, _Call]] = [{} for _ in sessions]
-        self._inboxes: list[dict[int, tuple[Array, Array]]] = [{} for _ in manifest.messages]
-        self._state, self._next_state = self._tensor("state", 0), self._tensor("next_state", 0)
+        self._inboxes: list[dict[int, tuple[Array, Array]]] = [{} for _ in range(manifest.exchanges)]
+        self._states = [(self._buffer(state), self._buffer(update)) for state, update in network.states]
+
+        # Binding the whole observation first makes the blocks large enough for any part of it.
         inputs = manifest.world.groups[group].inputs
-        self._tensor("entries", inputs)[:] = np.arange(inputs)
-        self._tensor("values", inputs)
+        self._whole_observation = self._call(0, inputs)
+        buffers = self._whole_observation.buffers
+        self._observation = buffers[VALUES if ENTRIES in buffers else OBSERVATION].reshape(agents, inputs)
+        self._skips_zeros = ENTRIES in buffers and agents == 1
+        if ENTRIES in buffers:
+            buffers[ENTRIES][:] = np.arange(inputs)
 
     def observe(self, observation: Array) -> Array:
-        if self._agents > 1:
-            call = self._call(0, observation.shape[1])
-            call.tensors["values"][:] = observation
-        else:  # most of an observation is zero, so most of the first layer's weights need not be read
-            row = observation[0]
-            entries = (row != 0).nonzero()[0]
-            if not len(entries):
-                entries = np.zeros(1, np.int64)
-            call = self._call(0, len(entries))
-            call.tensors["entries"][:] = entries
-            call.tensors["values"][0] = row[entries]
-        self._sessions[0].run_with_iobinding(call.binding)
-        return call.result
+        if not self._skips_zeros:
+            self._observation[:] = observation
+            return self._whole_observation.run()
+        # Most of an observation is zero, so most of the first layer's weights need not be read.
+        row = observation[0]
+        entries = (row != 0).nonzero()[0]
+        if not len(entries):
+            entries = np.zeros(1, np.int64)
+        call = self._call(0, len(entries))
+        call.buffers[ENTRIES][:] = entries
+        call.buffers[VALUES][:] = row[entries]
+        return call.run()
 
     def inbox(self, exchange: int, slots: int) -> tuple[Array, Array]:
-        if slots not in self._inboxes[exchange]:
-            tensors = self._call(exchange + 1, slots).tensors
-            self._inboxes[exchange][slots] = tensors[f"heard.{exchange}"], tensors[f"mask.{exchange}"]
-        return self._inboxes[exchange][slots]
+        inboxes = self._inboxes[exchange]
+        if slots not in inboxes:
+            buffers = self._call(exchange + 1, slots).buffers
+            unread_mask = np.zeros(self._agents * slots * self._groups, np.float32)
+            messages = buffers[f"{HEARD}.{exchange}"]
+            mask = buffers.get(f"{MASK}.{exchange}", unread_mask)
+            inboxes[slots] = messages.reshape(self._agents, slots, -1), mask.reshape(self._agents, slots, -1)
+        return inboxes[slots]
 
-    def hear(self, exchange: int, slots: int) -> Array:
-        call = self._calls[exchange + 1][slots]
-        self._sessions[exchange + 1].run_with_iobinding(call.binding)
-        return call.result
+    def receive(self, exchange: int, slots: int) -> Array:
+        return self._calls[exchange + 1][slots].run()
 
-    def attention(self, exchange: int, slots: int) -> Array:
-        return self._calls[exchange + 1][slots].tensors[f"attention.{exchange}"]
+    def attention(self, exchange: int, slots: int) -> Array | None:
+        reported = self._stages[exchange + 1].attention
+        if reported is None:
+            return None
+        return self._calls[exchange + 1][slots].buffers[reported.name].reshape(self._agents, slots, -1)
 
     def advance(self) -> None:
-        self._state[:] = self._next_state
+        for state, update in self._states:
+            state[:] = update
 
-    def get_state(self) -> Array:
-        return self._state.copy()
+    def get_state(self) -> bytes:
+        return b"".join([state.tobytes() for state, _ in self._states])
 
-    def set_state(self, state: Array) -> None:
-        self._state[:] = state
+    def set_state(self, state: bytes) -> None:
+        offset = 0
+        for buffer, _ in self._states:
+            buffer[:] = np.frombuffer(state, "<f4", len(buffer), offset)
+            offset += buffer.nbytes
 
-    def _call(self, stage: int, count: int) -> _Call:
-        if count not in self._calls[stage]:
-            session = self._sessions[stage]
-            binding, tensors = session.io_binding(), {}
-            for ports, read in (session.get_inputs(), True), (session.get_outputs(), False):
-                for port in ports:
-                    array = tensors[port.name] = self._tensor(port.name, count, read)
-                    bind = binding.bind_input if read else binding.bind_output
-                    bind(port.name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
-            self._calls[stage][count] = _Call(binding, tensors, tensors[result(self._manifest, stage)])
-        return self._calls[stage][count]
+    def _call(self, number: int, count: int) -> _Call:
+        calls = self._calls[number]
+        if count not in calls:
+            calls[count] = self._bind(number, count)
+        return calls[count]
 
-    def _tensor(self, name: str, count: int, read: bool = False) -> Array:
-        """All sizes of a tensor are views of one block. It doubles when outgrown; older views keep the old one."""
-        shape, dtype = tensor(self._manifest, self._group, name, self._agents, count, read)
-        size = math.prod(shape)
-        if name not in self._memory or len(self._memory[name]) < size:
-            grown = max(size, 2 * len(self._memory.get(name, ())))
-            self._memory[name] = np.zeros(grown, dtype)
-        return self._memory[name][:size].reshape(shape)
+    def _bind(self, number: int, count: int) -> _Call:
+        stage = self._stages[number]
+        session = self._sessions[number]
+        binding = session.io_binding()
+        buffers = {}
+        for tensors, bind in (stage.reads, binding.bind_input), (stage.writes, binding.bind_output):
+            for tensor in tensors:
+                buffer = self._buffer(tensor, count)
+                bind(tensor.name, "cpu", 0, buffer.dtype.type, tensor.sized(self._agents, count), buffer.ctypes.data)
+                buffers[tensor.name] = buffer
+        return _Call(session, binding, buffers, buffers[stage.sends.name].reshape(self._agents, -1))
+
+    def _buffer(self, tensor: Tensor, count: int = 0) -> Array:
+        """A flat view of the tensor's block. A block doubles when it is outgrown, and older views keep the old one."""
+        size = math.prod(tensor.sized(self._agents, count))
+        capacity = len(self._blocks.get(tensor.name, ()))
+        if capacity < size:
+            self._blocks[tensor.name] = np.zeros(max(size, 2 * capacity), tensor.dtype)
+        return self._blocks[tensor.name][:size]

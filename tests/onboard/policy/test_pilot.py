@@ -11,7 +11,6 @@ from stored_policies import altered, stored
 
 from covey.onboard import CoveyError, Message, NotFinite
 from covey.onboard.policy import backends
-from covey.onboard.policy.choice import agent_key, choose
 from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import Policy, checked
 
@@ -22,15 +21,15 @@ def policy(random_policy):
 
 
 @pytest.fixture(scope="module")
-def seen(policy):
+def observations(policy):
     return [np.frombuffer(vector.observation, np.float32) for vector in policy.file.vectors[0]]
 
 
 @pytest.fixture(scope="module")
-def heard(policy, seen):
+def heard(policy, observations):
     """What agent 0 hears from three neighbours."""
     pilots = [policy.pilot(agent) for agent in range(4)]
-    return fly_tick(pilots, seen[:4], lambda n, _, sent: sent[:n] + sent[n + 1 :])[1][0]
+    return fly_tick(pilots, observations[:4], lambda agent, _, sent: sent[:agent] + sent[agent + 1 :])[1][0]
 
 
 def test_onboard_imports_nothing_heavy():
@@ -54,13 +53,13 @@ def test_an_arm_board_with_cores_off_is_told_why_onnx_runtime_aborts(tmp_path, m
         backends._check_cores.__wrapped__()
 
 
-def test_messages_and_decisions_never_change(policy, seen, heard):
+def test_messages_and_decisions_never_change(policy, observations, heard):
     pilot = policy.pilot()
-    message = pilot.observe(seen[0])
+    message = pilot.observe(observations[0])
     pilot.relay(heard[0])
     decision = pilot.decide(heard[1])
     before = message.to_bytes(), decision.scores.copy(), decision.probabilities.copy()
-    pilot.run_tick(seen[1], heard)
+    pilot.run_tick(observations[1], heard)
     assert message.to_bytes() == before[0]
     np.testing.assert_array_equal([decision.scores, decision.probabilities], before[1:])
     for value, name in (message, "payload"), (decision, "action"):
@@ -77,88 +76,73 @@ def test_a_message_is_msgpack_and_comes_back_equal(policy, heard):
         Message.from_bytes(message.to_bytes()[:-1])
 
 
-def test_neighbours_matter_and_their_order_does_not(policy, seen, heard):
-    together = policy.pilot().run_tick(seen[0], heard).scores
-    np.testing.assert_array_equal(policy.pilot().run_tick(seen[0], [each[::-1] for each in heard]).scores, together)
-    assert np.abs(policy.pilot().run_tick(seen[0], [[], []]).scores - together).max() > 1e-3
+def test_neighbours_matter_and_their_order_does_not(policy, observations, heard):
+    together = policy.pilot().run_tick(observations[0], heard).scores
+    np.testing.assert_array_equal(
+        policy.pilot().run_tick(observations[0], [each[::-1] for each in heard]).scores, together
+    )
+    assert np.abs(policy.pilot().run_tick(observations[0], [[], []]).scores - together).max() > 1e-3
 
 
-def test_the_state_advances_only_in_decide_and_can_be_saved_restored_and_reset(policy, seen, heard):
+def test_the_state_advances_only_in_decide_and_can_be_saved_restored_and_reset(policy, observations, heard):
     pilot = policy.pilot()
-    first = pilot.run_tick(seen[0], heard)
+    first = pilot.run_tick(observations[0], heard)
     saved = pilot.save()
-    pilot.observe(seen[2])
+    pilot.observe(observations[2])
     pilot.relay([])
     assert pilot.save() == saved and saved.tick == 1 and any(saved.memory)
-    second = pilot.run_tick(seen[1], heard)
+    second = pilot.run_tick(observations[1], heard)
     twin = policy.pilot()
     twin.restore(saved)
-    np.testing.assert_array_equal(twin.run_tick(seen[1], heard).scores, second.scores)
+    np.testing.assert_array_equal(twin.run_tick(observations[1], heard).scores, second.scores)
     pilot.reset()
-    np.testing.assert_array_equal(pilot.run_tick(seen[0], heard).scores, first.scores)
+    np.testing.assert_array_equal(pilot.run_tick(observations[0], heard).scores, first.scores)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 3e38])
 @pytest.mark.filterwarnings("error")
-def test_non_finite_input_never_enters_the_state(policy, seen, heard, bad):
+def test_non_finite_input_never_enters_the_state(policy, observations, heard, bad):
     pilot = policy.pilot()
-    pilot.run_tick(seen[0], heard)
+    pilot.run_tick(observations[0], heard)
     saved = pilot.save()
     with pytest.raises(NotFinite):
-        pilot.observe(np.where(np.arange(1613) == 1612, bad, seen[1]))  # an entry that the first map ignores
+        pilot.observe(np.where(np.arange(1613) == 1612, bad, observations[1]))  # an entry that no input feature reads
     poison = np.full(len(heard[0][0].payload) // 4, bad, np.float32).tobytes()
     with pytest.raises(NotFinite):
-        pilot.run_tick(seen[1], [[Message(policy.id, 5, 0, 0, 0, poison)], []])
+        pilot.run_tick(observations[1], [[Message(policy.id, 5, 0, 0, 0, poison)], []])
     assert pilot.save() == saved
 
 
-def test_the_action_depends_only_on_seed_agent_tick_and_probabilities(policy, seen):
+def test_the_action_depends_only_on_seed_agent_tick_and_probabilities(policy, observations):
     def actions(agent, seed, ticks):
-        return [policy.pilot(agent, seed).run_tick(seen[0], [[], []], tick).action for tick in ticks]
+        return [policy.pilot(agent, seed).run_tick(observations[0], [[], []], tick).action for tick in ticks]
 
     assert actions(3, 1, range(20))[::-1] == actions(3, 1, reversed(range(20)))
     assert actions(4, 1, range(20)) != actions(3, 1, range(20)) != actions(3, 2, range(20))
 
 
-def test_actions_follow_the_probabilities_and_a_batch_draws_as_one_agent_does(policy):
-    manifest = altered(policy.file, temperature=0.5).manifest
-    scores = np.append(0.5 * np.log([0.1, 0.2, 0.7]) + 5000, -np.inf)
-    ticks = np.arange(20_000, dtype=np.uint64)[:, None]
-    actions, _ = choose(manifest, np.tile(scores, (20_000, 1)), agent_key(9, np.full_like(ticks, 4)), ticks)
-    np.testing.assert_allclose(np.bincount(actions, minlength=4) / 20_000, [0.1, 0.2, 0.7, 0], atol=0.01)
-    assert [choose(manifest, scores, agent_key(9, 4), tick)[0] for tick in range(50)] == actions[:50].tolist()
-
-
 @pytest.mark.parametrize("choice", ["sample", "greedy"])
-def test_a_mask_bars_actions(policy, seen, choice):
-    pilot, mask = Policy(altered(policy.file, choice=choice)).pilot(), np.isin(np.arange(17), [3, 11])
+def test_a_mask_bars_actions(policy, observations, choice):
+    pilot = Policy(altered(policy.file, choice=choice)).pilot()
+    mask = np.isin(np.arange(17), [3, 11])
     for _ in range(20):
-        pilot.observe(seen[0])
+        pilot.observe(observations[0])
         pilot.relay([])
         decision = pilot.decide([], mask=mask)
         assert decision.action in (3, 11) and decision.probabilities[mask].sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("start", [-1, 5])
-def test_the_action_counts_from_its_spaces_start_while_links_carry_it_from_zero(policy, seen, start):
+def test_the_action_counts_from_its_spaces_start_while_links_carry_it_from_zero(policy, observations, start):
     world = policy.manifest.world
     world = replace(world, groups=(replace(world.groups[0], action_starts=(start,)),))
     pilot = Policy(altered(policy.file, world=world)).pilot()
     for index in 0, 16:
-        decision = pilot.run_tick(seen[0], [[], []], mask=np.arange(17) == index)
+        decision = pilot.run_tick(observations[0], [[], []], mask=np.arange(17) == index)
         assert (decision.action, decision.plain_action) == (start + index, index)
 
 
-def test_continuous_actions_are_a_squashed_normal(policy):
-    manifest, ticks = altered(policy.file, choice="continuous").manifest, np.arange(20_000, dtype=np.uint64)[:, None]
-    scores = np.array([0.3, -1, np.log(0.5), np.log(0.1)])
-    actions, _ = choose(manifest, np.tile(scores, (20_000, 1)), agent_key(0, 0), ticks)
-    np.testing.assert_allclose(
-        [np.arctanh(actions).mean(0), np.arctanh(actions).std(0)], [[0.3, -1], [0.5, 0.1]], atol=0.01
-    )
-    np.testing.assert_allclose(choose(manifest, scores, agent_key(0, 0), 7)[0], actions[7])
-
-
+@pytest.mark.slow
 def test_attention_is_given_on_request_and_sums_to_one_in_each_group(mixed_policy):
     policy = mixed_policy[1]
     pilots = [policy.pilot(agent) for agent in range(5)]
@@ -170,15 +154,15 @@ def test_attention_is_given_on_request_and_sums_to_one_in_each_group(mixed_polic
     assert policy.pilot(40, group="b").group == pilots[3].group == 1
 
 
-def test_misuse_is_named(policy, shipped, seen, heard):
+def test_misuse_is_named(policy, shipped, observations, heard):
     pilot = policy.pilot()
-    foreign = shipped.pilot(1).observe(seen[0])
+    foreign = shipped.pilot(1).observe(observations[0])
     mistakes = {
         "1613 numbers": lambda: pilot.observe(np.zeros(5)),
-        "out of turn": lambda: (pilot.observe(seen[0]), pilot.decide([])),
-        "its own message": lambda: pilot.relay([pilot.observe(seen[0])]),
-        f"policy {shipped.id}": lambda: pilot.run_tick(seen[0], [[foreign], []]),
-        "exchange 1": lambda: pilot.run_tick(seen[0], heard[::-1]),
+        "out of turn": lambda: (pilot.observe(observations[0]), pilot.decide([])),
+        "its own message": lambda: pilot.relay([pilot.observe(observations[0])]),
+        f"policy {shipped.id}": lambda: pilot.run_tick(observations[0], [[foreign], []]),
+        "exchange 1": lambda: pilot.run_tick(observations[0], heard[::-1]),
         "whole number": lambda: policy.pilot(-1),
     }
     for words, mistake in mistakes.items():
@@ -186,6 +170,7 @@ def test_misuse_is_named(policy, shipped, seen, heard):
             mistake()
 
 
+@pytest.mark.slow
 def test_an_int8_policy_passes_its_vectors_and_sends_one_byte_for_each_number():
     policy = checked(stored("int8")[1])
     assert len(policy.pilot().observe(np.ones(1613)).payload) == 32

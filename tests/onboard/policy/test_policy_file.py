@@ -4,19 +4,23 @@ import zipfile
 
 import numpy as np
 import pytest
+from handmade_policy import handmade
 from hypothesis import given
 from hypothesis import strategies as st
 from stored_policies import altered
+from toy_worlds import Mixed
 
 from covey.onboard import CoveyError, load_policy
 from covey.onboard.policy import policy_file
 
 
 def rezipped(content, name, change):
+    """The file with one member changed. The member is left out if `change` returns None."""
     out = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new:
         for member in old.namelist():
-            if (data := change(old.read(member)) if member == name else old.read(member)) is not None:
+            data = change(old.read(member)) if member == name else old.read(member)
+            if data is not None:
                 new.writestr(member, data)
     return out.getvalue()
 
@@ -39,7 +43,7 @@ def test_the_shipped_policy_is_small_and_keeps_its_id_when_zipped_again(shipped)
             lambda file: rezipped(file, "manifest.json", lambda text: text.replace(b"sample", b"greedy")),
             "altered: manifest",
         ),
-        (lambda file: rezipped(file, "manifest.json", lambda text: b'{"format": 2}'), "format version 2.*Upgrade"),
+        (lambda file: rezipped(file, "manifest.json", lambda text: b'{"format": 3}'), "format version 3.*Upgrade"),
         (lambda file: rezipped(file, "manifest.json", lambda text: b'{"a":' + b"[" * 100_000), "damaged|altered"),
     ],
 )
@@ -68,7 +72,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(shipped, monkeypatch):
 def test_loading_runs_the_test_vectors(shipped, tmp_path):
     file = shipped.file
     last = file.vectors[0][-1]
-    wrong = policy_file.Vector(last.observation, last.heard, (np.frombuffer(last.scores, "<f4") + 0.01).tobytes())
+    wrong = policy_file.TestVector(last.observation, last.heard, (np.frombuffer(last.scores, "<f4") + 0.01).tobytes())
     (tmp_path / "a.covey").write_bytes(
         policy_file.pack(file.manifest, file.stages, [[*file.vectors[0][:-1], wrong]]).content
     )
@@ -76,12 +80,16 @@ def test_loading_runs_the_test_vectors(shipped, tmp_path):
         load_policy(tmp_path / "a.covey")
 
 
+@pytest.fixture(scope="module")
+def small_file():
+    return handmade(Mixed().spec).file
+
+
 @given(st.lists(st.tuples(st.integers(-900, 900), st.integers(0, 255)), min_size=1, max_size=4))
-def test_changed_bytes_give_the_same_policy_or_a_clear_refusal(mixed_policy, changes):
-    file = mixed_policy[1].file
-    content = bytearray(file.content)
+def test_changed_bytes_give_the_same_policy_or_a_clear_refusal(small_file, changes):
+    content = bytearray(small_file.content)
     for place, value in changes:  # the zip's first header, and its directory
         content[place] = value
     with contextlib.suppress(CoveyError):
         found = policy_file.unpack(bytes(content), "fuzzed")
-        assert (found.id, found.stages) == (file.id, file.stages)
+        assert (found.id, found.stages) == (small_file.id, small_file.stages)

@@ -1,20 +1,26 @@
-"""Our side of the TensorRT back end against a stand-in. `make test-tensorrt` runs the `gpu` tests on the real thing."""
+"""Our side of the TensorRT back end against a fake. `make test-tensorrt` runs the `gpu` tests on the real thing."""
 
 import gc
 import os
 import sys
+from itertools import compress
 
+import fake_gpu
 import numpy as np
 import onnx
 import pytest
-import stand_in_gpu
+from handmade_policy import HandmadeNetwork, handmade
 from msgspec.structs import replace
 from shell import refusal
 from stored_policies import altered, stored
+from toy_worlds import Cue, Mixed
 
 from covey.onboard import CoveyError, load_policy
-from covey.onboard.policy import bench
+from covey.onboard.policy import fastest
+from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import TOLERANCE, Policy, checked, difference
+from covey.onboard.policy.policy_file import pack
+from covey.onboard.policy.timing import Latency, Timing
 
 REAL = bool(os.environ.get("COVEY_TEST_REAL_TENSORRT"))
 
@@ -25,8 +31,8 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "covey" / "engines"
 
 
-def stand_in(monkeypatch, version):
-    trt = stand_in_gpu.TensorRt(stand_in_gpu.Runtime(), version)
+def install_fake(monkeypatch, version):
+    trt = fake_gpu.TensorRt(fake_gpu.Runtime(), version)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", trt.cuda)
     monkeypatch.setitem(sys.modules, "tensorrt", trt)
     return trt
@@ -34,18 +40,18 @@ def stand_in(monkeypatch, version):
 
 @pytest.fixture
 def trt(monkeypatch):
-    return stand_in(monkeypatch, "10.3.0")
+    return install_fake(monkeypatch, "10.3.0")
 
 
 @pytest.fixture(params=["real"] if REAL else ["10.3.0", "11.0.0.114"])
 def gpu(request, monkeypatch):
-    return None if REAL else stand_in(monkeypatch, request.param)
+    return None if REAL else install_fake(monkeypatch, request.param)
 
 
 def tick(policy, pilot, vector, neighbours):
-    """With so many neighbours, made from the test vector's."""
-    helper = Policy(policy.file).pilot(1)
-    sent = [helper.observe(np.frombuffer(vector.observation, "<f4")), helper.relay([])]
+    """One tick among so many neighbours, which all observe the test vector's observation."""
+    neighbour = Policy(policy.file).pilot(1)
+    sent = [neighbour.observe(np.frombuffer(vector.observation, "<f4")), neighbour.relay([])]
     heard = [[replace(message, sender=n + 1) for n in range(neighbours)] for message in sent]
     pilot.observe(np.frombuffer(policy.file.vectors[0][0].observation, "<f4"))
     pilot.relay(heard[0])
@@ -55,15 +61,56 @@ def tick(policy, pilot, vector, neighbours):
 @pytest.mark.parametrize("backend", ["tensorrt", "tensorrt-fp16"])
 def test_gpu_gives_the_cpus_scores_for_any_crowd(gpu, shipped, backend):
     policy = load_policy("uav-mbs", backend)
-    ours, theirs, vectors = policy.pilot(), shipped.pilot(), shipped.file.vectors[0]
+    on_gpu = policy.pilot()
+    on_cpu = shipped.pilot()
+    vectors = shipped.file.vectors[0]
     for number, neighbours in enumerate([0, 7, 8, 3, 40, 0, 200, 1100, 1]):
-        a, b = (tick(shipped, pilot, vectors[number % len(vectors)], neighbours) for pilot in (ours, theirs))
-        assert difference(a.scores, b.scores) < TOLERANCE[policy.backend.precision]
-        np.testing.assert_allclose(list(a.attention[0].values()), list(b.attention[0].values()), atol=0.02)
-    theirs.restore(ours.save())
-    assert theirs.save() == ours.save()
+        vector = vectors[number % len(vectors)]
+        found = tick(shipped, on_gpu, vector, neighbours)
+        expected = tick(shipped, on_cpu, vector, neighbours)
+        assert difference(found.scores, expected.scores) < TOLERANCE[policy.backend.precision]
+        np.testing.assert_allclose(list(found.attention[0].values()), list(expected.attention[0].values()), atol=0.02)
+    on_cpu.restore(on_gpu.save())
+    assert on_cpu.save() == on_gpu.save()
 
 
+@pytest.mark.parametrize("agents", [1, 7, 40])
+def test_gpu_never_pads_stages_that_take_one_agent(gpu, agents):
+    network = HandmadeNetwork(Mixed().spec, ["sample"] * 3)
+    cpu_policy = network.policy()
+    gpu_policy = checked(Policy(cpu_policy.file, "tensorrt"))
+    trial = network.trial(np.arange(agents) % 3, ticks=3)
+    pilots = [gpu_policy.pilot(agent, group=group) for agent, group in enumerate(trial.groups)]
+    for observations, neighbours, scores in trial.ticks:
+        np.fill_diagonal(neighbours, False)
+        decisions, heard = fly_tick(
+            pilots, observations, lambda agent, _, sent, links=neighbours: list(compress(sent, links[agent]))
+        )
+        np.testing.assert_allclose(np.hstack([each.scores for each in decisions]), np.hstack(scores), atol=1e-4)
+
+    on_gpu = pilots[0]
+    on_cpu = cpu_policy.pilot()
+    saved = on_gpu.save()
+    on_gpu.reset()
+    for pilot in on_gpu, on_cpu:
+        pilot.restore(saved)
+    found, expected = (pilot.run_tick(observations[0], heard[0], attention=True) for pilot in (on_gpu, on_cpu))
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
+    np.testing.assert_allclose(list(found.attention[0].values()), list(expected.attention[0].values()), atol=1e-4)
+    assert found.attention[1:] == ({}, {})
+
+
+def test_gpu_refuses_a_stage_whose_output_outgrows_its_manifest(gpu):
+    policy = handmade(Cue().spec)
+    stages = [list(policy.file.stages[0])]
+    model = onnx.load_from_string(stages[0][2])
+    next(node for node in model.graph.node if node.output == ["message.2"]).input[0] = "votes"  # a row for each slot
+    stages[0][2] = model.SerializeToString()
+    with pytest.raises(CoveyError, match=r"gives the shape \(8, 4\), where its manifest lists message.2"):
+        Policy(pack(policy.manifest, stages, policy.file.vectors), "tensorrt").pilot()
+
+
+@pytest.mark.slow
 def test_gpu_runs_groups_and_networks_with_no_gru_or_exchange(gpu, mixed_policy):
     for policy in mixed_policy[1], stored("plain")[1]:
         pilot = checked(Policy(policy.file, "tensorrt")).pilot()
@@ -74,11 +121,12 @@ def test_gpu_runs_groups_and_networks_with_no_gru_or_exchange(gpu, mixed_policy)
 def test_the_state_stays_on_the_device_and_a_tick_allocates_nothing(trt, shipped):
     pilot = load_policy("uav-mbs", "tensorrt").pilot()
     gc.collect()  # the self-test's pilot
-    blocks, graphs = len(trt.cuda.memory["d"]), len(trt.cuda.graphs)
+    blocks = len(trt.cuda.memory["d"])
+    graphs = len(trt.cuda.graphs)
     trt.cuda.copied.clear()
     for vector in shipped.file.vectors[0][:2]:
         pilot.run_tick(np.frombuffer(vector.observation, "<f4"), [[], []])
-    assert [kind for kind, size in trt.cuda.copied if size == 4 * shipped.manifest.state] == ["dd"]
+    assert [kind for kind, size in trt.cuda.copied if size == shipped.manifest.state_bytes(0)] == ["dd"]
     assert (len(trt.cuda.memory["d"]), len(trt.cuda.graphs)) == (blocks, graphs)
     del pilot
     gc.collect()
@@ -97,17 +145,16 @@ def test_engines_are_cached_by_policy_version_board_and_precision(trt, shipped):
         checked(Policy(file, backend))
         return len(trt.built)
 
-    assert [builds(), builds(), builds(backend="tensorrt-fp16"), builds(altered(shipped.file, origin={}))] == [
-        3,
-        0,
-        3,
-        3,
-    ]
+    assert builds() == 3
+    assert builds() == 0
+    assert builds(backend="tensorrt-fp16") == 3
+    assert builds(altered(shipped.file, origin={})) == 3
     trt.__version__ = "10.7.0"
     assert builds() == 3
     trt.cuda.name = b"Another board"
     assert builds() == 3
-    trt.__version__, trt.cuda.name = "10.3.0", b"Stand-in"
+    trt.__version__ = "10.3.0"
+    trt.cuda.name = b"Fake"
     assert builds() == 0
 
 
@@ -124,20 +171,21 @@ def test_a_bad_cache_entry_is_rebuilt(trt, cache):
 
 
 def test_an_engine_that_fails_the_test_vectors_does_not_fly(trt):
-    trt.error = 1.01
+    trt.error_factor = 1.01
     with pytest.raises(CoveyError, match="fails its self-test on tensorrt 10"):
         load_policy("uav-mbs", "tensorrt")
-    assert bench.load_for_flight("uav-mbs", "fastest").backend.name == "onnxruntime"
+    assert fastest.load_for_flight("uav-mbs", "fastest").backend.name == "onnxruntime"
 
 
 def test_a_node_takes_the_back_end_that_measures_fastest(trt, monkeypatch):
     for winner in "tensorrt", "onnxruntime":
 
         def timed(policy, *rest, winner=winner, **more):
-            return bench.Timing(4, True, 1, {}, bench.Spread(*[1 + (policy.backend.name != winner)] * 3), 1)
+            tick_us = 1 if policy.backend.name == winner else 2
+            return Timing(4, True, 1, {}, Latency(tick_us, tick_us, tick_us), 1)
 
-        monkeypatch.setattr(bench, "measure", timed)
-        assert bench.load_for_flight("uav-mbs", "fastest").backend.name == winner
+        monkeypatch.setattr(fastest, "measure", timed)
+        assert fastest.load_for_flight("uav-mbs", "fastest").backend.name == winner
 
 
 def test_what_is_missing_is_named(trt, shipped, monkeypatch):

@@ -1,25 +1,33 @@
-"""Each stage, at each padded size, is one CUDA graph: copy in, run the engine, copy out."""
+"""Runs stages as TensorRT engines. The recurrent state, and all that one stage keeps for another, stay on the GPU.
 
+A batched stage is padded to a few sizes, each of which is one CUDA graph: copy in, run the engine, copy out. A stage
+that takes one agent cannot be padded, so after an exchange it runs at its exact size, without a graph.
+"""
+
+import math
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ....errors import CoveyError
-from ...policy_file import Manifest, PolicyFile
-from ..contract import MASKED, Arithmetic, Array, result, tensor
+from ...manifest import ENTRIES, HEARD, MASK, MASKED, OBSERVATION, VALUES, Manifest, Tensor
+from ...policy_file import PolicyFile
+from ...world_spec import Array
+from ..contract import Arithmetic
 from .cuda import Buffer, Cuda, Stream
 from .engines import Engines
 
-SLOTS = (8, 32, 128, 1024)
-"""Neighbours are padded to these. Past the last the sizes double, each with an engine of its own."""
-READY_SLOTS = SLOTS[:2]
-"""Captured before the first tick."""
+CAPACITIES = (8, 32, 128, 1024)
+"""Buffers hold so many slots. Past the last the sizes double, each with an engine of its own."""
+READY_CAPACITIES = CAPACITIES[:2]
+"""These are prepared before the first tick."""
 
 
-def padded(slots: int) -> int:
-    return next((size for size in SLOTS if size >= slots), 1 << (slots - 1).bit_length())
+def capacity_for(slots: int) -> int:
+    return next((size for size in CAPACITIES if size >= slots), 1 << (slots - 1).bit_length())
 
 
 class TensorRt:
@@ -28,134 +36,165 @@ class TensorRt:
         self._builder = Engines(self._cuda, half)
         if file.manifest.precision != "fp32":
             raise CoveyError("TensorRT cannot run an int8 policy, which is for the CPU. Export it as fp32.")
-        self.name, self.version = "tensorrt-fp16" if half else "tensorrt", self._builder.version
+        self.name = "tensorrt-fp16" if half else "tensorrt"
+        self.version = self._builder.version
         self.precision: Arithmetic = "fp16" if half else "fp32"
         self._file = file
         self._engines: dict[str, Any] = {}
 
     def runner(self, group: int, agents: int) -> "_StageRunner":
-        def engine(stage: int, count: int) -> Any:
-            counts = (1, SLOTS[0], max(count, SLOTS[-1])) if stage else (count,) * 3
-            what = f"{self._file.id}-group{group}-stage{stage}-{agents}x{counts[-1]}"
-            if what not in self._engines:
-                self._engines[what] = self._builder.load(
-                    self._file.stages[group][stage],
-                    what,
-                    lambda name: [tensor(self._file.manifest, group, name, agents, n, read=True)[0] for n in counts],
-                )
-            return self._engines[what]
+        engine_for = partial(self._engine, group, agents)
+        return _StageRunner(self._file.manifest, group, agents, Stream(self._cuda), engine_for)
 
-        return _StageRunner(
-            self._file.manifest, group, agents, Stream(self._cuda), engine, self._builder.trt.TensorIOMode.INPUT
-        )
-
-
-class _Step(NamedTuple):
-    graph: Any
-    context: Any
-    """The graph runs in its memory, so each has its own, kept alive."""
-    result: Array
+    def _engine(self, group: int, agents: int, number: int, capacity: int) -> Any:
+        """`capacity` counts slots, or for stage 0 the observation's entries."""
+        counts = (1, CAPACITIES[0], max(capacity, CAPACITIES[-1])) if number else (capacity, capacity, capacity)
+        label = f"{self._file.id}-group{group}-stage{number}-{agents}x{counts[-1]}"
+        if label not in self._engines:
+            stage = self._file.manifest.networks[group].stages[number]
+            profile = {tensor.name: [tensor.sized(agents, count) for count in counts] for tensor in stage.reads}
+            self._engines[label] = self._builder.load(self._file.stages[group][number], label, profile)
+        return self._engines[label]
 
 
 class _StageRunner:
     def __init__(
-        self,
-        manifest: Manifest,
-        group: int,
-        agents: int,
-        stream: Stream,
-        engine: Callable[[int, int], Any],
-        input_mode: Any,
+        self, manifest: Manifest, group: int, agents: int, stream: Stream, engine_for: Callable[[int, int], Any]
     ) -> None:
-        self._manifest, self._group, self._agents = manifest, group, agents
-        self._stream, self._engine, self._input_mode = stream, engine, input_mode
-        self._buffers: dict[tuple[str, tuple[int, ...]], Buffer] = {}
-        self._steps: dict[tuple[int, int], _Step] = {}
         weakref.finalize(self, stream.close)
+        network = manifest.networks[group]
+        self._stages = network.stages
+        self._batched = network.batched
+        self._agents = agents
+        self._groups = len(manifest.world.groups)
         self._inputs = manifest.world.groups[group].inputs
-        entries = self._buffer("entries", self._inputs)
-        entries.host[:] = np.arange(self._inputs)
-        stream.upload(entries)
-        self._values = self._buffer("values", self._inputs).host
-        self._step(0, self._inputs)
-        for exchange in range(len(manifest.messages)):
-            for slots in READY_SLOTS:
-                self._step(exchange + 1, slots)
+        self._stream = stream
+        self._engine_for = engine_for
+        self._buffers: dict[tuple[str, int], Buffer] = {}
+        self._contexts: dict[tuple[int, int], Any] = {}
+        """By stage and capacity. A CUDA graph runs in its context's memory, so each has its own, kept alive."""
+        self._graphs: dict[tuple[int, int], Any] = {}
+        self._states = [(self._buffer(state), self._buffer(update)) for state, update in network.states]
+
+        for tensor in self._stages[0].reads:
+            buffer = self._buffer(tensor, self._inputs)
+            if tensor.name == ENTRIES:  # the GPU is given them all
+                buffer.host[:] = np.arange(self._inputs)
+                stream.upload(buffer)
+            elif tensor.name in (OBSERVATION, VALUES):
+                self._observation = buffer.host.reshape(agents, -1)
+        self._results = [self._buffer(stage.sends).host.reshape(agents, -1) for stage in self._stages]
+        self._prepare(0, self._inputs)
+        for number in range(1, len(self._stages)):
+            for capacity in READY_CAPACITIES:
+                self._prepare(number, capacity)
 
     def observe(self, observation: Array) -> Array:
-        self._values[:] = observation
-        return self._run(0, self._inputs)
+        self._observation[:] = observation
+        return self._run(0, self._inputs, self._inputs)
 
     def inbox(self, exchange: int, slots: int) -> tuple[Array, Array]:
-        heard, mask = (self._buffer(f"{kind}.{exchange}", padded(slots)).host for kind in ("heard", "mask"))
-        mask[:, :slots], mask[:, slots:] = 0, MASKED
-        return heard[:, :slots], mask[:, :slots]
+        messages, mask = self._whole_inbox(exchange, capacity_for(slots))
+        mask[:, :slots] = 0
+        mask[:, slots:] = MASKED
+        return messages[:, :slots], mask[:, :slots]
 
-    def hear(self, exchange: int, slots: int) -> Array:
-        heard = self._buffer(f"heard.{exchange}", padded(slots)).host
-        heard[:, slots:] = heard[:, :1]  # a mask does not hide NaN or an overflow left from an earlier tick
-        return self._run(exchange + 1, padded(slots))
+    def receive(self, exchange: int, slots: int) -> Array:
+        capacity = capacity_for(slots)
+        messages, _ = self._whole_inbox(exchange, capacity)
+        messages[:, slots:] = messages[:, :1]  # a mask does not hide NaN or an overflow left from an earlier tick
+        return self._run(exchange + 1, capacity, slots)
 
-    def attention(self, exchange: int, slots: int) -> Array:
-        return self._fetch(f"attention.{exchange}", padded(slots))[:, :slots]
+    def attention(self, exchange: int, slots: int) -> Array | None:
+        reported = self._stages[exchange + 1].attention
+        if reported is None:
+            return None
+        capacity = capacity_for(slots)
+        return self._fetch(self._buffer(reported, capacity)).reshape(self._agents, capacity, -1)[:, :slots]
 
     def advance(self) -> None:
-        if self._manifest.state:
-            self._stream.copy_on_device(self._buffer("state"), self._buffer("next_state"))
+        for state, update in self._states:
+            self._stream.copy_on_device(state, update)
 
-    def get_state(self) -> Array:
-        return self._fetch("state").copy() if self._manifest.state else np.zeros((self._agents, 0), np.float32)
+    def get_state(self) -> bytes:
+        return b"".join(self._fetch(state).tobytes() for state, _ in self._states)
 
-    def set_state(self, state: Array) -> None:
-        if self._manifest.state:
-            self._buffer("state").host[:] = state
-            self._stream.upload(self._buffer("state"))
-            self._stream.wait()
-
-    def _run(self, stage: int, count: int) -> Array:
-        step = self._step(stage, count)
-        self._stream.launch(step.graph)
+    def set_state(self, state: bytes) -> None:
+        offset = 0
+        for buffer, _ in self._states:
+            buffer.host[:] = np.frombuffer(state, "<f4", len(buffer.host), offset)
+            offset += buffer.host.nbytes
+            self._stream.upload(buffer)
         self._stream.wait()
-        return step.result
 
-    def _fetch(self, name: str, count: int = 0) -> Array:
-        self._stream.download(self._buffer(name, count))
+    def _run(self, number: int, capacity: int, count: int) -> Array:
+        if (number, capacity) not in self._contexts:
+            self._prepare(number, capacity)
+        if (number, capacity) in self._graphs:
+            self._stream.launch(self._graphs[number, capacity])
+        else:
+            self._set_shapes(number, capacity, count)
+            self._enqueue(number, capacity)
         self._stream.wait()
-        return self._buffer(name, count).host
+        return self._results[number]
 
-    def _step(self, stage: int, count: int) -> _Step:
-        if (stage, count) not in self._steps:
-            self._steps[stage, count] = self._capture(stage, count)
-        return self._steps[stage, count]
-
-    def _capture(self, stage: int, count: int) -> _Step:
-        engine, stream = self._engine(stage, count), self._stream
-        if (context := engine.create_execution_context()) is None:
+    def _prepare(self, number: int, capacity: int) -> None:
+        """Make the stage's execution context for this capacity, and its CUDA graph if its shapes never change."""
+        stage = self._stages[number]
+        context = self._engine_for(number, capacity).create_execution_context()
+        if context is None:
             raise CoveyError("TensorRT could not make an execution context. The GPU may be out of memory.")
-        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-            buffer = self._buffer(name, count)
-            is_input = engine.get_tensor_mode(name) == self._input_mode
-            shape, _ = tensor(self._manifest, self._group, name, self._agents, count, read=True)
-            if is_input and not context.set_input_shape(name, shape):
-                raise CoveyError(f"TensorRT refuses the shape {shape} for {name}.")
-            if not context.set_tensor_address(name, buffer.device):
-                raise CoveyError(f"TensorRT refuses the buffer for {name}.")
-        given = [f"heard.{stage - 1}", f"mask.{stage - 1}"] if stage else ["values"]
-        out = self._buffer(result(self._manifest, stage))
+        for tensor in stage.reads + stage.writes:
+            if not context.set_tensor_address(tensor.name, self._buffer(tensor, capacity).device):
+                raise CoveyError(f"TensorRT refuses the buffer for {tensor.name}.")
+        self._contexts[number, capacity] = context
+        self._set_shapes(number, capacity, capacity)
+        self._enqueue(number, capacity)  # the first run at a shape does work that cannot be captured
+        self._stream.wait()
+        if number == 0 or self._batched:
+            self._graphs[number, capacity] = self._stream.capture(partial(self._enqueue, number, capacity))
 
-        def enqueue() -> None:
-            for name in given:
-                stream.upload(self._buffer(name, count))
-            if not context.execute_async_v3(int(stream.handle)):
-                raise CoveyError(f"TensorRT could not run stage {stage}. Its log is above.")
-            stream.download(out)
+    def _set_shapes(self, number: int, capacity: int, count: int) -> None:
+        stage = self._stages[number]
+        context = self._contexts[number, capacity]
+        for tensor in stage.reads:
+            shape = tensor.sized(self._agents, count)
+            if not context.set_input_shape(tensor.name, shape):
+                raise CoveyError(f"TensorRT refuses the shape {shape} for {tensor.name}.")
+        # TensorRT is given only an address, and would write past a buffer that is too small.
+        for tensor in stage.writes:
+            shape = tuple(context.get_tensor_shape(tensor.name))
+            if shape != tensor.sized(self._agents, count):
+                raise CoveyError(f"Stage {number} gives the shape {shape}, where its manifest lists {tensor}.")
 
-        enqueue()  # the first run at a shape does work that cannot be captured
-        stream.wait()
-        return _Step(stream.capture(enqueue), context, out.host)
+    def _enqueue(self, number: int, capacity: int) -> None:
+        stage = self._stages[number]
+        for tensor in stage.reads:
+            if tensor.role in (OBSERVATION, VALUES, HEARD, MASK):
+                self._stream.upload(self._buffer(tensor, capacity))
+        if not self._contexts[number, capacity].execute_async_v3(int(self._stream.handle)):
+            raise CoveyError(f"TensorRT could not run stage {number}. Its log is above.")
+        self._stream.download(self._buffer(stage.sends))
 
-    def _buffer(self, name: str, count: int = 0) -> Buffer:
-        shape, dtype = tensor(self._manifest, self._group, name, self._agents, count)
-        if (name, shape) not in self._buffers:
-            self._buffers[name, shape] = self._stream.allocate(shape, dtype)
-        return self._buffers[name, shape]
+    def _whole_inbox(self, exchange: int, capacity: int) -> tuple[Array, Array]:
+        """The messages and the mask [agents, capacity, ...], on the host."""
+        shape = self._agents, capacity, -1
+        by_role = {
+            tensor.role: self._buffer(tensor, capacity).host.reshape(shape)
+            for tensor in self._stages[exchange + 1].reads
+            if tensor.role in (HEARD, MASK)
+        }
+        if MASK not in by_role:
+            by_role[MASK] = np.zeros((self._agents, capacity, self._groups), np.float32)
+        return by_role[HEARD], by_role[MASK]
+
+    def _fetch(self, buffer: Buffer) -> Array:
+        self._stream.download(buffer)
+        self._stream.wait()
+        return buffer.host
+
+    def _buffer(self, tensor: Tensor, capacity: int = 0) -> Buffer:
+        size = math.prod(tensor.sized(self._agents, capacity))
+        if (tensor.name, size) not in self._buffers:
+            self._buffers[tensor.name, size] = self._stream.allocate(size, tensor.dtype)
+        return self._buffers[tensor.name, size]

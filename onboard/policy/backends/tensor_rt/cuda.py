@@ -3,22 +3,23 @@
 import contextlib
 import ctypes
 import gc
-import math
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....errors import CoveyError
-from ..contract import Array
+from ...world_spec import Array
 
 INSTALL = "On JetPack 6: pip install cuda-bindings==12.8.0. With CUDA 13: pip install cuda-bindings"
 
 
 class Buffer(NamedTuple):
     host: Array
-    """Pinned."""
+    """Flat, and in pinned memory."""
     device: int
+    """The address of its twin on the GPU."""
 
 
 class Cuda:
@@ -28,13 +29,15 @@ class Cuda:
         except ImportError:
             raise CoveyError(f"The tensorrt back end needs cuda-bindings, which is not installed. {INSTALL}") from None
         try:
-            gpus, why = self.call("cudaGetDeviceCount"), "CUDA counts none"
+            gpus = self.call("cudaGetDeviceCount")
+            reason = "CUDA counts none"
         except (CoveyError, RuntimeError) as error:  # the latter when the driver's library is missing
-            gpus, why = 0, str(error).splitlines()[0].rstrip(".")
+            gpus = 0
+            reason = str(error).splitlines()[0].rstrip(".")
         if not gpus:
             raise CoveyError(
-                f"The tensorrt back end needs an NVIDIA GPU and its driver ({why}). Use --backend onnxruntime, or, if "
-                "there is a GPU, install the cuda-bindings of its driver's major CUDA version."
+                f"The tensorrt back end needs an NVIDIA GPU and its driver ({reason}). Use --backend onnxruntime, or, "
+                "if there is a GPU, install the cuda-bindings of its driver's major CUDA version."
             )
 
     def call(self, function: str, *arguments: Any) -> Any:
@@ -45,25 +48,26 @@ class Cuda:
         return results[0] if results else None
 
     def gpu(self) -> str:
-        """What an engine is built for."""
+        """The GPU's name and kind. An engine runs only on the kind of GPU that built it."""
         found = self.call("cudaGetDeviceProperties", self.call("cudaGetDevice"))
         name = found.name.split(b"\0")[0].decode()
         return f"{name}, sm_{found.major}{found.minor}, {found.multiProcessorCount} SMs"
 
 
 class Stream:
-    """A stream, and the buffers and graphs that are freed with it."""
+    """A CUDA stream, and the buffers and graphs that are freed with it."""
 
     def __init__(self, cuda: Cuda) -> None:
-        self._call, self._runtime = cuda.call, cuda.runtime
+        self._call = cuda.call
+        self._runtime = cuda.runtime
         self.handle = self._call("cudaStreamCreateWithFlags", cuda.runtime.cudaStreamNonBlocking)
         self._owned: list[tuple[str, Any]] = [("cudaStreamDestroy", self.handle)]
 
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
-        """Zeros, on both sides."""
-        size = math.prod(shape) * dtype.itemsize
+    def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
+        """So many zeros, on the host and on the GPU."""
+        size = count * dtype.itemsize
         pinned = int(self._own("cudaFreeHost", self._call("cudaMallocHost", size)))
-        host = np.frombuffer(memoryview((ctypes.c_byte * size).from_address(pinned)), dtype).reshape(shape)
+        host = np.frombuffer(memoryview((ctypes.c_byte * size).from_address(pinned)), dtype)
         host[...] = 0
         buffer = Buffer(host, int(self._own("cudaFree", self._call("cudaMalloc", size))))
         self.upload(buffer)
@@ -79,7 +83,7 @@ class Stream:
     def copy_on_device(self, target: Buffer, source: Buffer) -> None:
         self._copy(target.device, source.device, source.host.nbytes, "DeviceToDevice")
 
-    def capture(self, enqueue: Any) -> Any:
+    def capture(self, enqueue: Callable[[], None]) -> Any:
         """What `enqueue()` puts on the stream, as a graph that is ready to launch."""
         mode = self._runtime.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
         with contextlib.ExitStack() as stack:
@@ -110,6 +114,6 @@ class Stream:
         self._owned.append((free, handle))
         return handle
 
-    def _copy(self, target: int, source: int, size: int, way: str) -> None:
-        kind = getattr(self._runtime.cudaMemcpyKind, f"cudaMemcpy{way}")
+    def _copy(self, target: int, source: int, size: int, direction: str) -> None:
+        kind = getattr(self._runtime.cudaMemcpyKind, f"cudaMemcpy{direction}")
         self._call("cudaMemcpyAsync", target, source, size, kind, self.handle)

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -11,70 +10,74 @@ from ....errors import CoveyError, install_command
 from ....files.writing import cache_folder, write_atomically
 from .cuda import Cuda
 
-OLDEST, NEWEST_MAJOR = (10, 3), 11
+OLDEST = (10, 3)
+NEWEST_MAJOR = 11
+CHECKSUM_BYTES = 32
 WORKSPACE_BYTES = 256 << 20
 
-Profile = Callable[[str], list[tuple[int, ...]]]
-"""An input's name -> its smallest, usual and largest shape."""
+Profile = dict[str, list[tuple[int, ...]]]
+"""For each input's name, its smallest, usual and largest shape."""
 
 
 class Engines:
     def __init__(self, cuda: Cuda, half: bool) -> None:
         """Taking `cuda` shows that there is a GPU. Without one, TensorRT can crash the process."""
         try:
-            self.trt: Any = import_module("tensorrt")
+            self._trt: Any = import_module("tensorrt")
         except (ImportError, OSError) as error:
             raise CoveyError(
                 f"The tensorrt back end needs TensorRT, which does not load ({error}). A Jetson has it from JetPack: "
                 f"make the venv with --system-site-packages. Elsewhere, run: {install_command('tensorrt')}"
             ) from None
-        self.version = str(self.trt.__version__)
+        self.version = str(self._trt.__version__)
         major, minor = (int(part) for part in self.version.split(".")[:2])
         if (major, minor) < OLDEST or major > NEWEST_MAJOR:
             raise CoveyError(f"TensorRT {self.version} is installed, and Covey needs 10.3 to 11. Use onnxruntime.")
-        self._major, self._half, self._gpu = major, half, cuda.gpu()
-        self._logger = _logger(self.trt)
-        self._runtime = self.trt.Runtime(self._logger)
+        self._major = major
+        self._half = half
+        self._gpu = cuda.gpu()
+        self._logger = _logger(self._trt)
+        self._runtime = self._trt.Runtime(self._logger)
         self._folder = cache_folder("engines")
 
-    def load(self, model: bytes, what: str, profile: Profile) -> Any:
-        """`what` names the policy, the stage and the profile. A cached engine that is not whole is built again."""
-        key = hashlib.sha256(repr((what, self.version, self._gpu, self._half)).encode() + model).digest()
-        path = self._folder / f"{what}-{key.hex()[:16]}.engine"
+    def load(self, model: bytes, label: str, profile: Profile) -> Any:
+        """`label` names the policy, the stage and the profile. A cached engine that is not whole is built again."""
+        key = hashlib.sha256(repr((label, self.version, self._gpu, self._half)).encode() + model).digest()
+        path = self._folder / f"{label}-{key.hex()[:16]}.engine"
         with contextlib.suppress(OSError):
             cached = path.read_bytes()
-            checksum, plan = cached[:32], cached[32:]
+            checksum = cached[:CHECKSUM_BYTES]
+            plan = cached[CHECKSUM_BYTES:]
             if checksum == hashlib.sha256(key + plan).digest():
                 engine = self._runtime.deserialize_cuda_engine(plan)
                 if engine is not None:
                     return engine
-        plan = self._build(_to_half(model) if self._half else model, what, profile)
+        plan = self._build(_to_half(model) if self._half else model, label, profile)
         if (engine := self._runtime.deserialize_cuda_engine(plan)) is None:
-            raise CoveyError(f"TensorRT {self.version} cannot load the engine that it built for {what}.")
+            raise CoveyError(f"TensorRT {self.version} cannot load the engine that it built for {label}.")
         with contextlib.suppress(OSError):  # with no cache, the next start is only slower
             write_atomically(path, hashlib.sha256(key + plan).digest() + plan)
         return engine
 
-    def _build(self, model: bytes, what: str, profile: Profile) -> bytes:
+    def _build(self, model: bytes, label: str, profile: Profile) -> bytes:
         """The model's own types decide the precision: TensorRT 11 always works so, and 10 when asked."""
-        trt = self.trt
+        trt = self._trt
         builder = trt.Builder(self._logger)
         flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if self._major == 10 else 0
         network = builder.create_network(flags)
         parser = trt.OnnxParser(network, self._logger)
         if not parser.parse(model):
             errors = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
-            raise CoveyError(f"TensorRT {self.version} cannot read {what}: {errors}")
+            raise CoveyError(f"TensorRT {self.version} cannot read {label}: {errors}")
         config = builder.create_builder_config()
         config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and good to only three digits
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
         shapes = builder.create_optimization_profile()
-        for index in range(network.num_inputs):
-            name = network.get_input(index).name
-            shapes.set_shape(name, *profile(name))
+        for name, (smallest, usual, largest) in profile.items():
+            shapes.set_shape(name, smallest, usual, largest)
         config.add_optimization_profile(shapes)
         if (plan := builder.build_serialized_network(network, config)) is None:
-            raise CoveyError(f"TensorRT {self.version} could not build {what} for {self._gpu}. Its log is above.")
+            raise CoveyError(f"TensorRT {self.version} could not build {label} for {self._gpu}. Its log is above.")
         return bytes(plan)
 
 
@@ -85,7 +88,7 @@ def _logger(trt: Any) -> Any:
 
 
 def _to_half(model: bytes) -> bytes:
-    """fp16 inside; the inputs and outputs, the GRU state among them, stay fp32."""
+    """The model in fp16. Its inputs and outputs, the recurrent state among them, stay fp32."""
     try:
         onnx = import_module("onnx")
     except ImportError:

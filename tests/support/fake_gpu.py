@@ -1,4 +1,4 @@
-"""A strict stand-in for TensorRT and the CUDA runtime. It is not TensorRT: ONNX Runtime does the sums.
+"""A strict fake of TensorRT and the CUDA runtime. It is not TensorRT: ONNX Runtime does the sums.
 
 It holds our side to the documented rules. Device memory is separate and starts as NaN; work on a stream happens only
 when the stream is waited for; copies need pinned memory; a graph replays fixed addresses; shapes fit the profile.
@@ -17,27 +17,33 @@ import onnxruntime
 
 OPERATORS = {
     *("Add", "Cast", "Concat", "Exp", "Flatten", "Gather", "Gemm", "Identity", "LayerNormalization", "MatMul", "Mul"),
-    *("ReduceSum", "Relu", "Sigmoid", "Softmax", "Split", "Sub", "Tanh", "Transpose"),
+    *("ReduceSum", "Relu", "Reshape", "Sigmoid", "Softmax", "Split", "Sub", "Tanh", "Transpose"),
+    *("Greater", "ReduceMax", "ReduceMean"),
 }
-"""All that our stages may use. Each is in onnx-tensorrt's table for fp32 and fp16."""
+"""All that the tests' stages may use. Each is in onnx-tensorrt's table for fp32 and fp16."""
 
 Status = enum.IntEnum("Status", ["cudaSuccess", "cudaErrorNoDevice"], start=0)
 OK = Status.cudaSuccess
 
 
 class Runtime:
-    """Stands in for `cuda.bindings.runtime`."""
+    """A fake `cuda.bindings.runtime`."""
 
-    cudaError_t, cudaStreamNonBlocking = Status, 1
+    cudaError_t = Status
+    cudaStreamNonBlocking = 1
     cudaMemcpyKind = SimpleNamespace(
         cudaMemcpyHostToDevice="hd", cudaMemcpyDeviceToHost="dh", cudaMemcpyDeviceToDevice="dd"
     )
     cudaStreamCaptureMode = SimpleNamespace(cudaStreamCaptureModeThreadLocal=1)
 
     def __init__(self):
-        self.gpus, self.name = 1, b"Stand-in"
+        self.gpus = 1
+        self.name = b"Fake"
         self.memory = {"h": {}, "d": {}}
-        self.streams, self.capturing, self.graphs, self.copied = {}, {}, {}, []
+        self.streams = {}
+        self.capturing = {}
+        self.graphs = {}
+        self.copied = []
         self._handles = iter(range(1, 10**6))
 
     def cudaGetDeviceCount(self):
@@ -60,7 +66,8 @@ class Runtime:
         return (OK,)
 
     def _new(self, table, value):
-        table[handle := next(self._handles)] = value
+        handle = next(self._handles)
+        table[handle] = value
         return OK, handle
 
     def cudaMalloc(self, size):
@@ -122,33 +129,47 @@ class Runtime:
 
 class Context:
     def __init__(self, engine):
-        self.engine, self.shapes, self.addresses, self.warm = engine, {}, {}, False
+        self.engine = engine
+        self.shapes = {}
+        self.addresses = {}
+        self.has_run = False
+        self.captured = False
 
     def set_input_shape(self, name, shape):
-        assert not self.warm, "a captured context must keep its shapes"
-        low, _, high = self.engine.profile[name]
+        assert not self.captured, "a captured context must keep its shapes"
+        smallest, _, largest = self.engine.profile[name]
         self.shapes[name] = shape
-        return all(a <= n <= b for a, n, b in zip(low, shape, high, strict=True))
+        self.has_run = False
+        return all(low <= size <= high for low, size, high in zip(smallest, shape, largest, strict=True))
+
+    def get_tensor_shape(self, name):
+        """An output's shape, as follows from the inputs' shapes."""
+        feed = {port: np.zeros(self.shapes[port], dtype) for port, dtype in self.engine.input_types.items()}
+        return self.engine.session.run([name], feed)[0].shape
 
     def set_tensor_address(self, name, address):
         self.addresses[name] = address
         return name in self.engine.names
 
     def execute_async_v3(self, stream):
-        engine, cuda, addresses, owner = self.engine, self.engine.trt.cuda, dict(self.addresses), weakref.ref(self)
-        assert self.warm or stream not in cuda.capturing, "the first run at a shape cannot be captured"
+        engine = self.engine
+        cuda = engine.trt.cuda
+        addresses = dict(self.addresses)
+        context = weakref.ref(self)  # a graph that outlives its context must fail
+        if stream in cuda.capturing:
+            assert self.has_run, "the first run at a shape cannot be captured"
+            self.captured = True
         assert set(addresses) == set(engine.names)
-        self.warm = True
+        self.has_run = True
 
         def run():
             feed = {}
-            for port in engine.session.get_inputs():
-                block = cuda.memory["d"][addresses[port.name]].view(np.int64 if "int64" in port.type else np.float32)
-                shape = owner().shapes[port.name]
-                feed[port.name] = block[: math.prod(shape)].reshape(shape)
+            for name, dtype in engine.input_types.items():
+                shape = context().shapes[name]
+                feed[name] = cuda.memory["d"][addresses[name]].view(dtype)[: math.prod(shape)].reshape(shape)
             for port, value in zip(engine.session.get_outputs(), engine.session.run(None, feed), strict=True):
-                block = cuda.memory["d"][addresses[port.name]].view(np.float32)
-                block[: value.size] = value.reshape(-1) * engine.trt.error
+                block = cuda.memory["d"][addresses[port.name]].view(value.dtype)
+                block[: value.size] = value.reshape(-1) * engine.trt.error_factor
 
         cuda.enqueue(stream, run)
         return True
@@ -156,27 +177,26 @@ class Context:
 
 class Engine:
     def __init__(self, trt, profile, model):
-        self.trt, self.profile = trt, profile
+        self.trt = trt
+        self.profile = profile
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
         self.session = onnxruntime.InferenceSession(model, options)
         self.names = [port.name for port in self.session.get_inputs() + self.session.get_outputs()]
-        self.num_io_tensors = len(self.names)
-
-    def get_tensor_name(self, index):
-        return self.names[index]
-
-    def get_tensor_mode(self, name):
-        return "in" if name in self.profile else "out"
+        self.input_types = {
+            port.name: onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
+            for port in onnx.load_from_string(model).graph.input
+        }
 
     def create_execution_context(self):
         return Context(self)
 
 
 class TensorRt:
-    """Stands in for `tensorrt`. Like version 11, it has neither the FP16 flag nor EXPLICIT_BATCH."""
+    """A fake `tensorrt`. Like version 11, it has neither the FP16 flag nor EXPLICIT_BATCH."""
 
-    TensorIOMode, BuilderFlag = SimpleNamespace(INPUT="in"), SimpleNamespace(TF32="tf32")
+    BuilderFlag = SimpleNamespace(TF32="tf32")
     MemoryPoolType = SimpleNamespace(WORKSPACE=0)
 
     class Logger:
@@ -186,8 +206,11 @@ class TensorRt:
             self.severity = severity
 
     def __init__(self, cuda, version):
-        self.cuda, self.__version__ = cuda, version
-        self.built, self.error, self.refuses_plans = [], 1.0, 0
+        self.cuda = cuda
+        self.__version__ = version
+        self.built = []
+        self.error_factor = 1.0
+        self.refuses_plans = 0
         if version.startswith("10."):
             self.NetworkDefinitionCreationFlag = SimpleNamespace(STRONGLY_TYPED=1)
 
@@ -205,17 +228,19 @@ class TensorRt:
 
     def OnnxParser(self, network, logger):
         def parse(content):
-            network.model = model = onnx.load_from_string(content)
-            onnx.checker.check_model(model)
-            network.num_inputs, network.get_input = len(model.graph.input), model.graph.input.__getitem__
-            unknown = {node.op_type for node in model.graph.node} - OPERATORS
-            parser.num_errors, parser.get_error = len(unknown), lambda n: SimpleNamespace(desc=sorted(unknown)[n].strip)
+            network.model = onnx.load_from_string(content)
+            onnx.checker.check_model(network.model)
+            unknown = sorted({node.op_type for node in network.model.graph.node} - OPERATORS)
+            parser.num_errors = len(unknown)
+            parser.get_error = lambda index: SimpleNamespace(desc=lambda: unknown[index])
             return not unknown
 
-        return (parser := SimpleNamespace(parse=parse))
+        parser = SimpleNamespace(parse=parse)
+        return parser
 
     def Builder(self, logger):
-        flags, profiles = {"tf32"}, []
+        flags = {"tf32"}
+        profiles = []
 
         def create_network(bits):
             assert bits == (2 if self.__version__.startswith("10.") else 0)
@@ -229,9 +254,8 @@ class TensorRt:
             assert not flags, "TF32 must be off"
             for port in network.model.graph.input:
                 for shape in profiles[0].shapes[port.name]:
-                    assert all(
-                        d.dim_value in (0, n) for d, n in zip(port.type.tensor_type.shape.dim, shape, strict=True)
-                    )
+                    axes = port.type.tensor_type.shape.dim
+                    assert all(axis.dim_value in (0, size) for axis, size in zip(axes, shape, strict=True))
             self.built.append(network.model)
             header = json.dumps([[self.__version__, self.cuda.name.decode()], profiles[0].shapes])
             return memoryview(header.encode() + b"\n" + network.model.SerializeToString())
