@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 MOST_LISTED = 30
 EXTRAS = {
-    "train": ("torch", "onnx", "safetensors", "tensorboardX", "torchjd", "matplotlib"),
+    "train": ("torch", "onnx", "onnxscript", "safetensors", "tensorboardX", "torchjd", "matplotlib"),
     "ray": ("ray",),
     "pursuit": ("magent2",),
     "pettingzoo": ("gymnasium",),

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import field
+from msgspec import Struct, field
 
 from ..onboard.node.vehicle import Health
 from ..onboard.policy.message import Message
@@ -28,7 +28,7 @@ class _TabledTick(TickSummary, gc=False):
     vehicle_position: VehiclePosition | None = None
 
 
-class TickRow(NamedTuple):
+class TickRow(Struct, gc=False):
     episode: int | None
     agent: int
     vehicle: str | None

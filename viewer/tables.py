@@ -1,6 +1,7 @@
 """A flight's record as pandas tables."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,8 @@ def _tick_table(nodes: list[NodeRows]) -> pd.DataFrame:
         "sortie": pd.array([sortie for node in nodes for sortie in node.sorties], "int64"),
         "tick": pd.array([tick for node in nodes for tick in node.flight_ticks], "Int64"),
     }
-    for index, name in enumerate(TickRow._fields):
-        values = [row[index] for row in rows]
+    for name in TickRow.__struct_fields__:
+        values = list(map(attrgetter(name), rows))
         if name == "action":
             columns |= _action_columns(values)
         else:

@@ -106,4 +106,6 @@ def interventions_at(now: Health, before: Health | None) -> list[str] | None:
     if now.ticks != ticks_before + 1:
         return None
     counts_before = before.interventions if before else {}
+    if now.interventions == counts_before:
+        return []
     return [reason for reason, count in now.interventions.items() if count > counts_before.get(reason, 0)]
