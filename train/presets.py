@@ -105,5 +105,5 @@ USERS_DISCRETE_WORLDS: dict[str, dict[str, Any]] = {
     "paper": {},
 }
 
-UNKNOWN_UNITS = {"normalise": False, "reward_scale": 0}
+UNKNOWN_UNITS = {"normalise": True, "reward_scale": 0}
 """In every user's world or task, under either preset, the scales of observations and rewards are measured."""

@@ -40,7 +40,9 @@ def torch_episode(network, manifest, world, episode, radio):
     router = TickRouter(group, network.shape.attention_groups)
     reception = Reception(radio, network.shape.exchanges, np.array([first]))
     state = torch.zeros(1, spec.agents, network.shape.state_size)
-    choosers = [Chooser(spec.groups[its], manifest.choice, manifest.temperature) for its in group]
+    networks = zip(spec.groups, manifest.networks, strict=True)
+    by_group = [Chooser(each, stored.choice, stored.temperature) for each, stored in networks]
+    choosers = [by_group[number] for number in spec.membership()]
     scores = []
     actions = []
     world.reset(radio.seed, [episode])

@@ -25,7 +25,8 @@ from covey.train.learners.losses import entropy
 from covey.train.resolve import resolve
 from covey.worlds import make_world
 
-seeds, head_counts = st.integers(0, 1 << 30), st.integers(1, 7)
+seeds = st.integers(0, 1 << 30)
+head_counts = st.integers(1, 7)
 
 
 def draws(seed, *shapes):
@@ -46,7 +47,8 @@ def test_lambda_times_q_is_w_times_q_for_any_signs(seed, heads):
 @given(seeds, head_counts, st.floats(0.05, 5), st.booleans())
 def test_equation_12_bounds_the_soft_actors_loss_and_is_tight_with_one_head(seed, heads, alpha, limited):
     weights, q, output, teachers = draws(seed, (5, heads), (5, heads), 5, (5, heads))
-    log_output, log_teachers = output.log_softmax(0), teachers.log_softmax(0)
+    log_output = output.log_softmax(0)
+    log_teachers = teachers.log_softmax(0)
     exact = log_output.exp() @ (log_output - (weights * q).sum(-1) / alpha)
     first = losses.distillation_cost(log_output, log_teachers, losses.shares(weights))
     bound = log_output.exp() @ (
@@ -58,7 +60,8 @@ def test_equation_12_bounds_the_soft_actors_loss_and_is_tight_with_one_head(seed
 
 
 def test_zero_weights_give_finite_losses_and_gradients():
-    weights, q = torch.zeros(4, 3, requires_grad=True), torch.zeros(4, 3)
+    weights = torch.zeros(4, 3, requires_grad=True)
+    q = torch.zeros(4, 3)
     total = losses.fit_loss(weights, q, q[:, 0]) + losses.similarity_loss(weights, q, q[:, 0])
     total = total + losses.correction_cost(q, weights, q + 5, torch.ones(3), limited=False).sum()
     total.backward()
@@ -74,7 +77,8 @@ def test_the_regulariser_favours_the_head_that_is_like_the_tasks_own():
 
 
 def test_shared_weights_get_pcgrads_gradient_and_a_heads_own_get_the_plain_one():
-    shared, own = torch.tensor([1.0, 2.0], requires_grad=True), torch.tensor([3.0], requires_grad=True)
+    shared = torch.tensor([1.0, 2.0], requires_grad=True)
+    own = torch.tensor([3.0], requires_grad=True)
     slopes = torch.tensor([[1.0, 0.0], [-1.0, 1.0]])
     loss = pcgrad_sum(slopes @ shared + own, [shared], [own])
     loss.backward()

@@ -74,10 +74,12 @@ def test_q_values_reach_the_discounted_sum_through_the_time_limit():
 
 
 def test_a_soft_target_adds_the_next_actions_surprise():
-    learner, windows = FreshLearner(Cue(), resolve(TINY | {"other_teams": 0, "trace": 1, "alpha": 0.5}), None), []
+    learner = FreshLearner(Cue(), resolve(TINY | {"other_teams": 0, "trace": 1, "alpha": 0.5}), None)
+    windows = []
     learner._update = windows.append
     learner.round()
-    target, reward = windows[0]["target"], windows[0]["reward"]
+    target = windows[0]["target"]
+    reward = windows[0]["reward"]
     torch.testing.assert_close(target[:-1], reward[:-1] + 0.5 * (target[1:] + 0.5 * math.log(3)), atol=0.02, rtol=0)
 
 
@@ -138,7 +140,8 @@ def test_burn_in_over_the_whole_past_rebuilds_the_state_that_was_played():
 
 
 def test_training_varies_the_team_and_the_radio():
-    teams, settings = set(), {"steps": 4}
+    teams = set()
+    settings = {"steps": 4}
 
     def resize(agents):
         teams.add(agents)

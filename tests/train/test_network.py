@@ -26,8 +26,10 @@ def ages(neighbours, exchanges):
 
 @torch.no_grad()
 def test_the_network_gives_the_authors_q_values_and_states():
-    world, expected = np.load(REFERENCE / "uav_mbs.npz"), np.load(REFERENCE / "sdrgn_small.npz")
-    network, group = read_trained(REFERENCE / "sdrgn_small.ckpt").network, torch.zeros(20, dtype=torch.int64)
+    world = np.load(REFERENCE / "uav_mbs.npz")
+    expected = np.load(REFERENCE / "sdrgn_small.npz")
+    network = read_trained(REFERENCE / "sdrgn_small.ckpt").network
+    group = torch.zeros(20, dtype=torch.int64)
     router = WindowRouter([ages(world["neighbours"][2], 2)], group, 1)
     output = network(torch.from_numpy(world["observation"][2]), torch.zeros(101, 20, 32), group, router)
     np.testing.assert_allclose(output.scores, expected["q"], atol=1e-4)
@@ -45,7 +47,8 @@ def test_hgat_over_three_groups_matches_the_authors():
         layer.load_state_dict(
             {f"{a}.{end}": data[f"{b}.{end}"] for a, b in names.items() for end in ("weight", "bias")}
         )
-    group, inputs = data["group"], data["input"]
+    group = data["group"]
+    inputs = data["input"]
 
     def by_group(function):
         return torch.stack([function(layer) for layer in layers])[group, torch.arange(12)]
@@ -58,10 +61,12 @@ def test_hgat_over_three_groups_matches_the_authors():
 
 @torch.no_grad()
 def test_the_gru_is_torchs():
-    ours, theirs = Gru(5, 4), torch.nn.GRUCell(5, 4)
+    ours = Gru(5, 4)
+    theirs = torch.nn.GRUCell(5, 4)
     theirs.weight_ih, theirs.bias_ih = ours.from_input.parameters()
     theirs.weight_hh, theirs.bias_hh = ours.from_state.parameters()
-    inputs, state = torch.randn(3, 5), torch.randn(3, 4)
+    inputs = torch.randn(3, 5)
+    state = torch.randn(3, 4)
     torch.testing.assert_close(ours(inputs, state), theirs(inputs, state))
 
 
@@ -96,8 +101,10 @@ def test_a_trained_policy_acts_the_same_on_a_turned_or_mirrored_map(transform, d
     learner = new_learner(world)
     with torch.enable_grad():
         learner.round()
-    random, group = np.random.default_rng(0), torch.zeros(20, dtype=torch.int64)
-    pois, uavs = random.uniform(0.3, 0.7, (1, 120, 2)), random.uniform(0.3, 0.7, (1, 20, 2))
+    random = np.random.default_rng(0)
+    group = torch.zeros(20, dtype=torch.int64)
+    pois = random.uniform(0.3, 0.7, (1, 120, 2))
+    uavs = random.uniform(0.3, 0.7, (1, 20, 2))
 
     def scores(pois, uavs):
         world.place(pois, uavs)
@@ -105,7 +112,8 @@ def test_a_trained_policy_acts_the_same_on_a_turned_or_mirrored_map(transform, d
         router = WindowRouter([ages(world.neighbours().repeat(3, 0), 2)], group, 1)
         return learner.model.policy(inputs, torch.zeros(3, 20, 16), group, router).scores
 
-    plain, ring = scores(pois, uavs), direction(np.arange(8)) % 8
+    plain = scores(pois, uavs)
+    ring = direction(np.arange(8)) % 8
     assert plain[..., :8].std(-1).mean() > 1e-3
     torch.testing.assert_close(
         scores(transform(pois), transform(uavs))[..., [*ring, *ring + 8, 16]], plain, atol=1e-4, rtol=0
@@ -113,7 +121,8 @@ def test_a_trained_policy_acts_the_same_on_a_turned_or_mirrored_map(transform, d
 
 
 def test_large_layers_run_as_convolutions_give_the_same_values_and_gradients():
-    layer, rows = torch.nn.Linear(256, 512), torch.randn(600, 256, requires_grad=True)
+    layer = torch.nn.Linear(256, 512)
+    rows = torch.randn(600, 256, requires_grad=True)
     with matmul_context(torch.device("cpu"), False, 256)():
         routed = layer(rows)
     assert "Addmm" not in routed.grad_fn.name()
@@ -124,10 +133,13 @@ def test_large_layers_run_as_convolutions_give_the_same_values_and_gradients():
 @pytest.mark.parametrize("name", ["surviving", "ctc", "pursuit"])
 def test_a_grid_worlds_input_features_and_trained_policy_turn_with_its_view(name):
     world = make_world(name, {"steps": 10})
-    learner, spec = new_learner(world, note=8), world.spec
+    learner = new_learner(world, note=8)
+    spec = world.spec
     learner.round()
-    seen, group = world.observe()[0], torch.from_numpy(spec.membership())
-    settings, turned = world.settings, seen.copy()
+    seen = world.observe()[0]
+    group = torch.from_numpy(spec.membership())
+    settings = world.settings
+    turned = seen.copy()
     pursuit = name == "pursuit"
     offsets = settings.sides()[0].view()[1] if pursuit else square(settings.r_obs)
     source = picks(offsets @ [[0, -1], [1, 0]], offsets).argmax(1)  # (x, y) becomes (−y, x)
@@ -143,7 +155,8 @@ def test_a_grid_worlds_input_features_and_trained_policy_turn_with_its_view(name
 
     @torch.no_grad()
     def scores(observations):
-        network, router = learner.model.policy, WindowRouter([ages(world.neighbours()[:1], 2)], group, len(spec.groups))
+        network = learner.model.policy
+        router = WindowRouter([ages(world.neighbours()[:1], 2)], group, len(spec.groups))
         inputs = network.preprocess(torch.from_numpy(observations), group)[None]
         return network(inputs, torch.zeros(1, spec.agents, 16), group, router).scores[0]
 

@@ -40,7 +40,8 @@ def same_weights(*places):
 
 @pytest.mark.slow
 def test_a_run_holds_its_settings_versions_figures_and_checkpoints_and_is_never_overwritten(train, tmp_path):
-    result, run = covey_json(*train, "--episodes", 12, "--seed", 7, "--no-skip"), tmp_path / "run"
+    result = covey_json(*train, "--episodes", 12, "--seed", 7, "--no-skip")
+    run = tmp_path / "run"
     record, settings = folder.describe(run)
     assert (record.seed, settings.network.skip, settings.network.width, settings.world) == (
         7,
@@ -54,7 +55,8 @@ def test_a_run_holds_its_settings_versions_figures_and_checkpoints_and_is_never_
     assert rows[-1]["validation"] == pytest.approx(result["best"])
     assert checkpoint.load(run / folder.BEST)[0].progress.best == result["best"]
 
-    events, tags = next((run / "tensorboard").iterdir()).read_bytes(), set()
+    events = next((run / "tensorboard").iterdir()).read_bytes()
+    tags = set()
     while events:
         size = int.from_bytes(events[:8], "little")
         tags |= {value.tag for value in Event.FromString(events[12 : 12 + size]).summary.value}
@@ -78,7 +80,8 @@ def test_a_seed_and_a_budget_in_episodes_give_the_same_weights_twice(tmp_path, g
 
 def test_the_best_checkpoint_is_that_of_the_highest_validation(tmp_path, monkeypatch):
     monkeypatch.setattr("covey.train.trainer.MIN_UPDATES", 0)
-    run, scores = new_trainer(tmp_path / "run", episodes=15), iter([1.0, 3.0, 2.0])
+    run = new_trainer(tmp_path / "run", episodes=15)
+    scores = iter([1.0, 3.0, 2.0])
     run.learner.evaluate = lambda seed, episodes: {"cfe": np.array([next(scores)])}
     list(run.rounds())
     best = checkpoint.load(run.folder / folder.BEST)[0].progress
@@ -89,7 +92,8 @@ def test_the_best_checkpoint_is_that_of_the_highest_validation(tmp_path, monkeyp
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
     list(new_trainer(tmp_path / "whole", episodes=30).rounds())
     rounds = new_trainer(tmp_path / "broken", episodes=30).rounds()
-    next(rounds), next(rounds)
+    next(rounds)
+    next(rounds)
     with pytest.raises(CoveyError, match="Another process is training"):
         next(new_trainer(tmp_path / "broken", episodes=30).rounds())
     rounds.close()

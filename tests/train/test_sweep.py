@@ -71,7 +71,8 @@ def test_a_local_sweep_listens_only_on_loopback_resumes_and_gives_one_table(tmp_
     first.communicate()
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
 
-    written, other = finished.stat().st_mtime_ns, tmp_path / "exchanges=1/seed-1" / folder.SCORES
+    written = finished.stat().st_mtime_ns
+    other = tmp_path / "exchanges=1/seed-1" / folder.SCORES
     other.write_text('{"reward": [1]}')  # as if from another --test-episodes
     variants = covey_json(*command)["variants"]
     assert finished.stat().st_mtime_ns == written and len(json.loads(other.read_text())["cfe"]) == 4

@@ -45,10 +45,6 @@ class Exchange(nn.Module):
         combined = self.hgat.combine(attended)
         return combined if self.read is None else combined + self.read(concat(embedding, binned)).relu()
 
-    # OLD NAMES
-    note = spatial_message
-    absorb = update
-
 
 class GroupNetwork(nn.Module):
     """The weights that one group's agents share."""
@@ -110,13 +106,6 @@ class GroupNetwork(nn.Module):
         with torch.autocast(hidden.device.type, enabled=False):  # actions can differ by less than bf16 resolves
             scores = self.head(hidden if hidden.dtype == torch.float32 else hidden.float())
         return Output(scores, memory[:, :0] if self.gru is None else memory, belief, summary)
-
-    # OLD NAMES
-    sense = preprocess
-    conclude = readout
-    first_map = property(lambda self: self.feature_weights)
-    first_bias = property(lambda self: self.feature_bias)
-    inputs = property(lambda self: self.encoder_inputs)
 
 
 class Hgrn(nn.Module):
@@ -188,10 +177,7 @@ class Hgrn(nn.Module):
         binned = position if self.bins is None else self.bins(position, received)
         return by_group(update, embedding, binned, *attended)[0]
 
-    # OLD NAMES
-    member = group
-    sense = preprocess
-    members = property(lambda self: self.groups)
+    member = group  # OLD NAME
 
 
 class _ByGroup:
@@ -215,8 +201,3 @@ class _ByGroup:
             for number, network in enumerate(self._network.groups)
         ]
         return [torch.cat(parts).index_select(0, self._original_order) for parts in zip(*results, strict=True)]
-
-
-# OLD NAMES
-Member = GroupNetwork
-beside = concat

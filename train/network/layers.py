@@ -66,11 +66,6 @@ class Hgat(nn.Module):
         results: list[Tensor] = [self.outs[group](attended[group]).relu() for group in self.order]
         return results[0] if self.across is None else self.across(torch.cat(results, -1))
 
-    # OLD NAMES
-    offer = keys_and_values
-    ask = queries
-    join = combine
-
 
 def attend(query: Tensor, received: Received, shape: Shape) -> tuple[list[Tensor], list[Tensor]]:
     """For each group of senders: the attention on each link, and the weighted sum of their values."""
@@ -164,7 +159,3 @@ class Gru(nn.Module):
         recalled = reset * nn.functional.linear(state, state_weights[2], state_biases[2]) + input_biases[2]
         new = torch.addmm(recalled, inputs, input_weights[2].T).tanh()
         return new + update * (state - new)
-
-
-# OLD NAMES
-Offer = Messages

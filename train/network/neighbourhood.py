@@ -104,7 +104,3 @@ class PaddedNeighbours:
 def _units_of_heads(heads: int, width: int) -> Tensor:
     """[heads, heads·width]: ones where a unit belongs to a head."""
     return torch.from_numpy(np.eye(heads, dtype=np.float32).repeat(width, axis=1))
-
-
-# OLD NAMES
-Slots = PaddedNeighbours

@@ -54,11 +54,3 @@ class Shape(Struct, frozen=True):
         if self.spatial_width:
             size += self.spatial_width + 2  # and the sender's position
         return size
-
-    # OLD NAMES
-    note = property(lambda self: self.spatial_width)
-    pools = attention_groups
-    state = state_size
-    inner = attention_width
-    sends_offer = sends_keys_and_values
-    message = message_size

@@ -1,5 +1,0 @@
-"""OLD NAMES"""
-
-from .routing import TickRouter
-
-TickPost = TickRouter
