@@ -3,25 +3,20 @@
 python benchmarks/endurance.py
 """
 
-import itertools
 import tempfile
-from pathlib import Path
 
-import psutil
+from local_nodes import node_process
 
-from covey.onboard import load_policy
-from covey.onboard.radio.model import Radio
-from covey.sim_bridge.bridge_flight import fly_on_bridge
-from covey.worlds import make_world
+from covey.sim_bridge import fly
 
-ticks = itertools.count(1)
+REPORTED_TICKS = (1000, 10_000, 25_000, 50_000, 75_000, 100_000)
 
 
-def report(what):
-    if what == "tick" and (tick := next(ticks)) in (1000, 10_000, 25_000, 50_000, 75_000, 100_000):
-        node = psutil.Process().children()[0]
+def report(tick, total):
+    if tick in REPORTED_TICKS:
+        node = node_process(0)
         print(f"tick {tick:7,}: {node.memory_info().rss / 1e6:.1f} MB, {node.num_fds()} file handles", flush=True)
 
 
 with tempfile.TemporaryDirectory() as out:
-    fly_on_bridge(load_policy(), make_world("uav-mbs", agents=3), 1000, Radio(loss=0.1), out=Path(out), advance=report)
+    fly(agents=3, episodes=1000, loss=0.1, out=out, progress=report)

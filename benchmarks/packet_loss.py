@@ -23,9 +23,13 @@ from covey.onboard.radio.keys import make_key
 from covey.onboard.radio.sockets import Sockets
 from covey.sim_bridge.bridge import Bridge
 from covey.sim_bridge.bridge_flight import play_world
+from covey.sim_bridge.flight_loop import FlightEvent
 from covey.worlds import make_world
 
-AGENTS, RATE_HZ, EPISODES, LOSSES = 20, 20, 5, (0, 0.01, 0.05, 0.3)
+AGENTS = 20
+RATE_HZ = 20
+EPISODES = 5
+LOSSES = (0, 0.01, 0.05, 0.3)
 SWITCH = "10.77.0.1"
 
 
@@ -51,7 +55,7 @@ def build_network(stack, prefix):
         ip(f"-n {prefix}{agent} link set radio up")
 
 
-def drop(prefix, loss):
+def set_packet_loss(prefix, loss):
     rule = f"ip saddr != {SWITCH} numgen random mod 1000 < {round(loss * 1000)} drop;" if loss else ""
     rules = f"flush ruleset\ntable ip radio {{ chain in {{ type filter hook input priority 0; {rule} }}; }}\n"
     for agent in range(AGENTS):
@@ -70,31 +74,33 @@ def fly(prefix, folder, loss):
     members = tuple(Member(f"tcp://{host(n)}:7000", make_key(folder / f"{n}.key")) for n in range(AGENTS))
     swarm = Swarm(FORMAT, "uav-mbs", Member(f"tcp://{SWITCH}:7000", make_key(folder / "b.key")), members, RATE_HZ)
     (folder / "swarm.toml").write_bytes(msgspec.toml.encode(swarm))
-    drop(prefix, 0)  # the nodes connect on the ground
-    ready, before = itertools.count(1), []
+    set_packet_loss(prefix, 0)  # the nodes connect on the ground
+    ready_nodes = itertools.count(1)
+    bytes_before = 0
 
-    def advance(what):
-        if what == "node" and next(ready) == AGENTS:
-            drop(prefix, loss)
-            before.append(wire_bytes())
+    def lose_packets_once_ready(event):
+        nonlocal bytes_before
+        if event is FlightEvent.NODE_READY and next(ready_nodes) == AGENTS:
+            set_packet_loss(prefix, loss)
+            bytes_before = wire_bytes()
 
     with contextlib.ExitStack() as stack:
         sockets = stack.enter_context(contextlib.closing(Sockets(swarm, swarm.bridge, folder / "b.key")))
         bridge = Bridge(sockets, swarm, load_policy().id)
         for agent in range(AGENTS):
             node = [*COVEY, "node", folder / "swarm.toml", "--agent", str(agent), "--key", folder / f"{agent}.key"]
-            stack.callback(
-                stack.enter_context(subprocess.Popen(["ip", "netns", "exec", f"{prefix}{agent}", *node])).terminate
-            )
-        flight = play_world(bridge, swarm, make_world("uav-mbs"), EPISODES, advance)
-    health, model = flight.health, covey("eval", "--episodes", EPISODES, "--loss", loss)["cfe"]
+            process = stack.enter_context(subprocess.Popen(["ip", "netns", "exec", f"{prefix}{agent}", *node]))
+            stack.callback(process.terminate)
+        flight = play_world(bridge, swarm, make_world("uav-mbs"), EPISODES, lose_packets_once_ready)
+    health = flight.health
+    modelled_cfe = covey("eval", "--episodes", EPISODES, "--loss", loss)["cfe"]
     print(
-        f"packet loss {loss:.0%}: CFE {flight.scores['cfe'].mean():.4f} (the model's {model:.4f}), "
+        f"packet loss {loss:.0%}: CFE {flight.scores['cfe'].mean():.4f} (the model's {modelled_cfe:.4f}), "
         f"{health.messages_used / health.ticks:.2f} messages used a tick, "
         f"{health.messages_fresh / health.messages_used:.1%} "
         f"fresh, {health.missed_deadlines} deadlines missed, "
         f"{health.bytes_sent / health.ticks:.0f} bytes a node and tick "
-        f"({(wire_bytes() - before[0]) / health.ticks:.0f} on the wire), dropped {health.dropped}",
+        f"({(wire_bytes() - bytes_before) / health.ticks:.0f} on the wire), dropped {health.dropped}",
         flush=True,
     )
 
@@ -105,5 +111,6 @@ if len(sys.argv) > 1:  # inside the switch's namespace
             fly(sys.argv[1], Path(folder), loss)
 else:
     with contextlib.ExitStack() as stack:
-        build_network(stack, prefix := f"covey{os.getpid()}-")
+        prefix = f"covey{os.getpid()}-"
+        build_network(stack, prefix)
         subprocess.run(["ip", "netns", "exec", f"{prefix}switch", sys.executable, __file__, prefix], check=True)

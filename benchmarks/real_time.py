@@ -3,20 +3,21 @@
 python benchmarks/real_time.py
 """
 
-import itertools
 import sys
 import tempfile
 from pathlib import Path
 
 import psutil
 from commands import covey
+from local_nodes import node_process
 
-from covey.onboard import load_policy
-from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.schema import node_folder
-from covey.sim_bridge.bridge_flight import fly_on_bridge
-from covey.worlds import make_world
+from covey.sim_bridge import fly
+from covey.sim_bridge.episodes import PAUSE_TICKS
+
+KILL_TICK = 40
+MEASURE_TICK = 100
 
 
 def compare(agents, rate, loss, episodes):
@@ -24,11 +25,13 @@ def compare(agents, rate, loss, episodes):
     with tempfile.TemporaryDirectory() as out:
         flown = covey("hil", *flags, "--loss", loss, "--rate", rate, "--out", out)
         recorded = sum(path.stat().st_size for path in Path(out).glob("agent-*/*")) / agents / flown["ticks"]
-    same, clean = (covey("eval", *flags, "--loss", each)["cfe"] for each in (loss, 0))  # eval gives lockstep's scores
+    lockstep = covey("eval", *flags, "--loss", loss)["cfe"]  # eval gives lockstep's scores
+    lossless = covey("eval", *flags)["cfe"]
     print(
         f"{agents} nodes at {rate} Hz, loss {loss}, {episodes} episodes: "
         f"{flown['missed_deadlines']} of {agents * flown['ticks']} deadlines missed, {flown['holds']} holds, "
-        f"CFE {flown['cfe']:.4f} = {flown['cfe'] / same:.1%} of lockstep's ({flown['cfe'] / clean:.1%} with no loss), "
+        f"CFE {flown['cfe']:.4f} = {flown['cfe'] / lockstep:.1%} of lockstep's "
+        f"({flown['cfe'] / lossless:.1%} with no loss), "
         f"{flown['fresh_messages']:.2%} fresh, {flown['bytes_per_node_tick']:.0f} bytes sent "
         f"and {recorded:.0f} recorded a tick",
         flush=True,
@@ -37,29 +40,31 @@ def compare(agents, rate, loss, episodes):
 
 def restart(rate=20):
     """Kill node 0, start it again at once, and count the ticks until a neighbour uses a message of the new one."""
-    steps, started = itertools.count(3), []
+    restarted = None
 
-    def interfere(what):
-        if (step := what == "tick" and next(steps)) == 40:
-            node = next(child for child in psutil.Process().children() if child.cmdline()[-1] == "0")
+    def interfere(ticks_flown, total):
+        nonlocal restarted
+        tick = PAUSE_TICKS + ticks_flown - 1
+        if tick == KILL_TICK:
+            node = node_process(0)
             swarm_file = Path(node.cwd()) / "swarm.toml"
             node.kill()
-            started.append(psutil.Popen([sys.executable, "-m", "covey.onboard", "node", swarm_file, "--agent", "0"]))
-        if step == 100:
-            print(f"a node that is started by itself, recording: {started[0].memory_info().rss / 1e6:.0f} MB resident")
+            restarted = psutil.Popen([sys.executable, "-m", "covey.onboard", "node", swarm_file, "--agent", "0"])
+        if tick == MEASURE_TICK:
+            print(f"a node that is started by itself, recording: {restarted.memory_info().rss / 1e6:.0f} MB resident")
 
     with tempfile.TemporaryDirectory() as out:
-        fly_on_bridge(load_policy(), make_world("uav-mbs", {"size": 60}), 1, Radio(), rate, Path(out), interfere)
-        started[0].wait()
-        records = (step.record for agent in range(1, 20) for step in read_node(node_folder(Path(out), agent)))
-        heard = min(m.tick for r in records for sent in r.heard for m in sent if m.sender == 0 and m.tick > 41)
-    print(
-        f"a restarted node is heard {(heard + 1 - 40) / rate:.2f} s after its process is started, among 20 at {rate} Hz"
-    )
+        fly(set={"size": 60}, rate=rate, out=out, progress=interfere)
+        restarted.wait()
+        records = [step.record for agent in range(1, 20) for step in read_node(node_folder(Path(out), agent))]
+    messages = [message for record in records for heard in record.heard for message in heard]
+    heard_tick = min(message.tick for message in messages if message.sender == 0 and message.tick > KILL_TICK + 1)
+    delay_s = (heard_tick + 1 - KILL_TICK) / rate
+    print(f"a restarted node is heard {delay_s:.2f} s after its process is started, among 20 at {rate} Hz")
 
 
 if __name__ == "__main__":
-    compare(20, 20, 0, 3)
-    compare(20, 20, 0.3, 12)
-    compare(50, 10, 0.3, 6)
+    compare(agents=20, rate=20, loss=0, episodes=3)
+    compare(agents=20, rate=20, loss=0.3, episodes=12)
+    compare(agents=50, rate=10, loss=0.3, episodes=6)
     restart()

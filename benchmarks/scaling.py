@@ -19,10 +19,14 @@ EPISODES = {"uav-mbs": 48, "surviving": 2, "pursuit": 12, "ctc": 4}
 
 def commands(world, times, folder):
     """A flight grows in its ticks, and all else in its team. A single-agent task grows in its steps."""
-    run, policy, flight = folder / "run", folder / "policy.covey", folder / "flight"
+    run = folder / "run"
+    policy = folder / "policy.covey"
+    flight = folder / "flight"
     if world in TEAMS:
         team = "--agents", times * TEAMS[world], "--episodes", EPISODES[world]
-        size = ["--set", "size=95"] * (world == "surviving" and times == 10)  # --agents alone would crowd its map
+        size = []
+        if world == "surviving" and times == 10:  # --agents alone would crowd its map
+            size = ["--set", "size=95"]
         yield "train", world, *team, *size, "--set", "steps=100", "--validation", 1, "--other-teams", 0, "--out", run
         yield "export", run, "--out", policy
         yield "eval", policy, *team

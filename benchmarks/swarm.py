@@ -3,13 +3,10 @@
 python benchmarks/swarm.py
 """
 
-import psutil
 from commands import covey
+from local_nodes import node_process
 
-from covey.onboard import load_policy
-from covey.onboard.radio.model import Radio
-from covey.sim_bridge.bridge_flight import fly_on_bridge
-from covey.worlds import make_world
+from covey.sim_bridge import fly
 
 covey("hil", "--agents", 2)  # the first run ever also compiles the world
 print(f"covey hil, start to result: {covey('hil')['seconds']:.1f} s")
@@ -21,12 +18,13 @@ for agents, episodes in (20, 30), (100, 6):
         f"{flight['bytes_per_node_tick']:.0f} bytes a node and tick"
     )
 
-resident = []
-fly_on_bridge(
-    load_policy(),
-    make_world("uav-mbs"),
-    1,
-    Radio(),
-    advance=lambda what: resident.append(psutil.Process().children()[0].memory_full_info().uss),
-)
-print(f"what one of hil's nodes shares with no other: {max(resident) / 1e6:.0f} MB at most")
+unshared_bytes = []
+
+
+def measure_memory(tick, total):
+    if tick:
+        unshared_bytes.append(node_process(0).memory_full_info().uss)
+
+
+fly(progress=measure_memory)
+print(f"what one of hil's nodes shares with no other: {max(unshared_bytes) / 1e6:.0f} MB at most")

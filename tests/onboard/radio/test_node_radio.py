@@ -168,6 +168,7 @@ def test_a_peer_that_takes_nothing_never_blocks_the_sender(node):
     assert node.health.dropped["unsent"] > 100
 
 
+@pytest.mark.slow
 def test_no_frame_crashes_a_node_or_makes_it_use_a_bad_message(node):
     scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats()
     leaves = scalars | st.text(max_size=3) | st.binary()

@@ -1,3 +1,5 @@
+"""The seeded radio model, and its batched form."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,7 +35,8 @@ def test_each_further_tick_of_delay_has_the_same_chance():
 def test_a_partition_cuts_the_swarm_in_two_both_ways():
     radio = Radio(partition=0.6)
     ab, ba, bc, ac = (fates(radio, *pair) >= NEVER for pair in [(0, 1), (1, 0), (1, 2), (0, 2)])
-    assert (ab == ba).all() and ((ab ^ bc) == ac).all()
+    assert (ab == ba).all()
+    assert ((ab ^ bc) == ac).all()
     assert ab.mean() == pytest.approx(0.3, abs=0.04)
     assert not (np.diff(np.flatnonzero(np.diff(ab))) % SPLIT_TICKS).any()
 

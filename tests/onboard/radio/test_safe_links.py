@@ -1,3 +1,5 @@
+"""Keys, encryption and addresses of a swarm's sockets."""
+
 import contextlib
 import os
 import socket
@@ -40,6 +42,7 @@ def outsider(swarm, tmp_path):
     return opened(msgspec.structs.replace(swarm, members=(swarm.members[0], own)), own, tmp_path / "outsider.key")
 
 
+@pytest.mark.slow
 def test_a_keyed_swarm_flies_over_tcp(swarm, shipped, tmp_path):
     (tmp_path / "swarm.toml").write_bytes(msgspec.toml.encode(swarm))
     node = [*COVEY, "node", tmp_path / "swarm.toml"]
@@ -47,7 +50,8 @@ def test_a_keyed_swarm_flies_over_tcp(swarm, shipped, tmp_path):
     try:
         with opened(swarm, swarm.bridge, tmp_path / "bridge.key") as sockets:
             flight = play_world(Bridge(sockets, swarm, shipped.id), swarm, huddle(2, 10), 1)
-        assert flight.health.messages_used == 40 and [each.wait(60) for each in nodes] == [0, 0]
+        assert flight.health.messages_used == 40
+        assert [each.wait(60) for each in nodes] == [0, 0]
     finally:
         for each in nodes:
             each.kill()
@@ -65,27 +69,31 @@ def test_an_unlisted_key_or_none_cannot_send(swarm, tmp_path, listens, connects)
         zmq.Context() as context,
         context.socket(connects) as plain,
     ):
-        incoming, unlisted = node.listen(listens), stranger.connect(connects, first)
+        incoming = node.listen(listens)
+        unlisted = stranger.connect(connects, first)
         plain.linger = 0
         plain.connect(first.address)
         for sender in unlisted, plain:
             with contextlib.suppress(zmq.Again):
                 sender.send(b"intruder", zmq.NOBLOCK)
         member.connect(connects, first).send(b"member")
-        assert incoming.poll(60_000) and incoming.recv_multipart()[-1] == b"member"
+        assert incoming.poll(60_000)
+        assert incoming.recv_multipart()[-1] == b"member"
         assert not incoming.poll(1000)
 
 
 def test_an_unlisted_key_cannot_listen_at_a_members_address(swarm, tmp_path):
     with opened(swarm, swarm.members[0], tmp_path / "0.key") as node:
         with outsider(swarm, tmp_path) as stranger:
-            listener, push = stranger.listen(zmq.PULL), node.connect(zmq.PUSH, swarm.members[1])
+            listener = stranger.listen(zmq.PULL)
+            push = node.connect(zmq.PUSH, swarm.members[1])
             push.send(b"secret")
             assert not listener.poll(1000)
         with opened(swarm, swarm.members[1], tmp_path / "1.key") as member:  # and the link is not spoilt
             listener = member.listen(zmq.PULL)
             push.send(b"secret")
-            assert listener.poll(60_000) and listener.recv() == b"secret"
+            assert listener.poll(60_000)
+            assert listener.recv() == b"secret"
 
 
 @pytest.mark.parametrize(
@@ -95,7 +103,8 @@ def test_a_swarm_beyond_this_host_is_refused_without_keys_before_any_socket_open
     swarm = Swarm(1, "uav-mbs", Member("ipc://bridge"), (Member(address),))
     with pytest.raises(CoveyError, match="no valid public key"):
         Sockets(swarm, swarm.members[0])
-    assert is_local("tcp://127.0.0.1:7000") and is_local("ipc:///a/b")
+    assert is_local("tcp://127.0.0.1:7000")
+    assert is_local("ipc:///a/b")
 
 
 def test_keygen_keeps_the_secret_private_and_never_replaces_it(tmp_path):
@@ -135,9 +144,11 @@ def test_a_mistyped_key_or_address_and_a_taken_address_are_named(swarm, tmp_path
         assert not os.listdir(folder)  # noqa: PTH208
 
 
+@pytest.mark.slow
 def test_a_socket_never_takes_the_place_of_a_file():
     with tempfile.TemporaryDirectory() as name:
-        (mine := Path(name, "mine")).write_text("mine")
+        mine = Path(name, "mine")
+        mine.write_text("mine")
         for address, flags in (mine, ()), (Path(name, "free"), ("--control", mine)):
             swarm = Swarm(1, "uav-mbs", None, (Member(f"ipc://{address}"),), 10)
             Path(name, "a.toml").write_bytes(msgspec.toml.encode(swarm))
