@@ -10,7 +10,7 @@ from pathlib import Path
 from commands import covey
 
 from covey.onboard import load_policy
-from covey.onboard.policy.bench import measure
+from covey.onboard.policy.timing import measure
 
 TEAMS = {"uav-mbs": 20, "surviving": 100, "pursuit": 25, "ctc": 50}
 EPISODES = {"uav-mbs": 48, "surviving": 2, "pursuit": 12, "ctc": 4}

@@ -7,7 +7,7 @@ import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -26,6 +26,11 @@ MAX_FOLDER_BYTES = 60
 """A socket's whole path may have about 100."""
 BRIDGE = "bridge"
 """The name of the bridge's socket and key in the scratch folder. A node's are named by its agent number."""
+
+
+class AutopilotAddress(NamedTuple):
+    address: str
+    system_id: int
 
 
 class RemoteNodes(Protocol):
@@ -100,9 +105,9 @@ def prepare_nodes(
     groups: list[int],
     swarm: Swarm,
     remote: RemoteNodes | None = None,
-    autopilots: Sequence[str] = (),
+    autopilots: Sequence[AutopilotAddress] = (),
 ) -> Iterator[Nodes]:
-    """Nodes that are ready to start, one for each of `groups`. Nodes with `autopilots` (addresses) have no bridge.
+    """Nodes that are ready to start, one for each of `groups`. Nodes with `autopilots` have no bridge.
 
     Their sockets are files in a folder that only this user can enter. With remote nodes they are TCP ports, under keys
     that last for this flight.
@@ -114,7 +119,7 @@ def prepare_nodes(
         *members, bridge = _new_members(len(groups), scratch, remote)
         members = [replace(member, group=group) for member, group in zip(members, groups, strict=True)]
         for agent, autopilot in enumerate(autopilots):
-            members[agent] = replace(members[agent], autopilot=autopilot)
+            members[agent] = replace(members[agent], autopilot=autopilot.address, system_id=autopilot.system_id)
         nodes = Nodes(replace(swarm, bridge=None if autopilots else bridge, members=tuple(members)), scratch, remote)
         try:
             yield nodes

@@ -15,7 +15,7 @@ from ..onboard.node.swarm_file import sensor_socket
 from ..onboard.policy.loading import Policy
 from ..onboard.radio.model import Radio
 from ..onboard.safety.airspace import Airspace, check_flyable
-from ..onboard.tasks.ground_users import MAX_USERS, Report
+from ..onboard.tasks.ground_users import MAX_USERS, GroundUserReport
 from ..worlds.contract import World, episode_random
 from ..worlds.uav_mbs.world import UavMbs
 from .airfield import Airfield, simulated_airspace
@@ -32,7 +32,7 @@ from .flight_loop import (
     fly_episodes,
     ignore_event,
 )
-from .launcher import Nodes, prepare_nodes
+from .launcher import AutopilotAddress, Nodes, prepare_nodes
 from .simulated_autopilot import SimulatedAutopilot
 from .simulated_operator import SimulatedOperator
 
@@ -75,14 +75,17 @@ def fly_on_autopilots(
         separation_m=setup.separation_m,
     )
     swarm = msgspec.structs.replace(begin_flight(policy, world, radio, rate_hz, out), map=airspace)
-    agents = range(world.spec.agents)
-    autopilots = [SimulatedAutopilot(setup.autopilot, agent % MAX_SYSTEM_ID + 1, airspace.frame) for agent in agents]
+    autopilots = []
+    addresses = []
+    for agent in range(world.spec.agents):
+        system_id = agent % MAX_SYSTEM_ID + 1
+        autopilots.append(SimulatedAutopilot(setup.autopilot, system_id, airspace.frame))
+        addresses.append(AutopilotAddress(autopilots[-1].address, system_id))
     airframes = _place_airframes(uav_mbs, airspace, setup.conditions, radio.seed, episode=0)
     uav_mbs.follow(uav_mbs.state.position, airframes.flown_m[None])  # compiling this later would stall the autopilots
-    addresses = [autopilot.address for autopilot in autopilots]
     with (
         contextlib.closing(Airfield(autopilots, airframes, rate_hz * airspace.tick_s)) as airfield,
-        prepare_nodes(policy.file, [0 for _ in agents], swarm, autopilots=addresses) as nodes,
+        prepare_nodes(policy.file, world.spec.membership().tolist(), swarm, autopilots=addresses) as nodes,
         contextlib.closing(AutopilotFleet(nodes, airfield, uav_mbs, setup.conditions)) as fleet,
     ):
         nodes.start()
@@ -125,7 +128,7 @@ class AutopilotFleet(SimulatedFleet):
         for _ in range(PAUSE_TICKS):
             wait(ticks=1)
         patience_ticks = max(START_PATIENCE_TICKS, START_PATIENCE_S / self._airspace.tick_s)
-        self._operator.start_all(attempts=round(2 * patience_ticks), pause=lambda: wait(ticks=0.5))
+        self._operator.start_all(patience_ticks * self._period_s, pause=lambda: wait(ticks=0.5))
         airframes.flown_m[:] = 0
         self._tick_ends_s = time.monotonic()
 
@@ -183,7 +186,7 @@ class _GroundUserSensors:
             in_reach = np.abs(self._user_cells - cell).max(1) <= reach_cells
             users = self._user_degrees[in_reach][:MAX_USERS].round(7).tolist()
             with contextlib.suppress(OSError):  # the node may be dead or frozen
-                self._socket.sendto(msgspec.json.encode(Report(users, tick)), address)
+                self._socket.sendto(msgspec.json.encode(GroundUserReport(users, tick)), address)
 
     def close(self) -> None:
         self._socket.close()

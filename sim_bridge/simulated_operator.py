@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -48,20 +48,26 @@ class SimulatedOperator:
         """The agents whose autopilots are not following their nodes' setpoints."""
         return [agent for agent, autopilot in enumerate(self._autopilots) if not autopilot.following]
 
-    def start_all(self, attempts: int, pause: Callable[[], None]) -> None:
-        """Start every node, with a pause after each attempt. The flight goes on as long as any node starts."""
-        starts: dict[int, Future[dict[str, Any]]] = {}
-        for _ in range(attempts):
-            unfinished = [agent for agent, start in starts.items() if not start.done()]
-            waiting = self._running({*self.idle_agents(), *unfinished})
-            if not waiting:
-                break
-            for agent in waiting:
-                if agent not in unfinished:
-                    starts[agent] = self._pool.submit(self._start, agent)
+    def start_all(self, patience_s: float, pause: Callable[[], None]) -> None:
+        """Start every node, and try again while any refuses. The flight goes on as long as any node starts.
+
+        A start has two phases: each node takes its UAV and keeps it still, and only then is each told to fly. The
+        caller keeps the UAVs' sensors running in `pause`.
+        """
+        deadline_s = time.monotonic() + patience_s
+        waiting = self._running(set(self._agents))
+        answers: dict[int, dict[str, Any]] = {}
+        while waiting:
+            starts = self._submit("start", waiting)
             pause()
-        answers = {agent: starts[agent].result() for agent in self._running(set(starts))}
-        if len(self.idle_agents()) == len(self._agents) and not any(answer.get("done") for answer in answers.values()):
+            while self._running({agent for agent, start in starts.items() if not start.done()}):
+                pause()
+            answers |= {agent: starts[agent].result() for agent in self._running(set(starts))}
+            answers |= self._ask_each("confirm", {agent for agent in waiting if answers.get(agent, {}).get("done")})
+            if time.monotonic() > deadline_s:
+                break
+            waiting = self._running({agent for agent, answer in answers.items() if not answer.get("done")})
+        if not any(answer.get("done") for answer in answers.values()):
             raise self._no_start_error(answers)
 
     def _no_start_error(self, answers: dict[int, dict[str, Any]]) -> CoveyError:
@@ -84,30 +90,25 @@ class SimulatedOperator:
 
     def hold_all(self) -> None:
         """A restart that is under way ends first, or else it would undo the hold."""
-        wait([self._restarts[agent] for agent in self._running(set(self._restarts))])
-        self._ask_all("hold")
+        for agent in self._running(set(self._restarts)):
+            self._restarts[agent].result()
+        self._ask_each("hold", set(self._agents))
 
     def read_healths(self) -> dict[int, Health]:
         """The totals of each node that still answers."""
-        statuses = self._ask_all("")
+        statuses = self._ask_each("", set(self._agents))
         return {agent: msgspec.convert(status["health"], Health) for agent, status in statuses.items() if status}
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-
-    def _start(self, agent: int) -> dict[str, Any]:
-        """A start has two phases: the node takes its UAV and keeps it still, and flies once that is confirmed."""
-        answer = self._ask(agent, "start")
-        if not answer.get("done"):
-            return answer
-        return self._ask(agent, "confirm")
 
     def _restart(self, agent: int) -> None:
         status = self._ask(agent)
         if not status or status["autopilot"]["state"] == FLYING:
             return  # the node has not noticed yet, and will say why at a later tick
         self._restart_causes.append(status["autopilot"]["state"])
-        self._start(agent)
+        if self._ask(agent, "start").get("done"):
+            self._ask(agent, "confirm")
 
     def _running(self, agents: set[int]) -> list[int]:
         """Those of these agents whose nodes have neither ended nor frozen."""
@@ -118,6 +119,9 @@ class SimulatedOperator:
     def _ask(self, agent: int, order: str = "") -> dict[str, Any]:
         return ask(self._nodes.control_socket(agent), order)
 
-    def _ask_all(self, order: str) -> dict[int, dict[str, Any]]:
-        questions = {agent: self._pool.submit(self._ask, agent, order) for agent in self._running(set(self._agents))}
-        return {agent: question.result() for agent, question in questions.items()}
+    def _submit(self, order: str, agents: list[int]) -> dict[int, Future[dict[str, Any]]]:
+        return {agent: self._pool.submit(self._ask, agent, order) for agent in agents}
+
+    def _ask_each(self, order: str, agents: set[int]) -> dict[int, dict[str, Any]]:
+        """The answers of those of these agents whose nodes are running."""
+        return {agent: answer.result() for agent, answer in self._submit(order, self._running(agents)).items()}

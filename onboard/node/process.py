@@ -8,7 +8,6 @@ import secrets
 import select
 import shutil
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -45,15 +44,11 @@ logger = logging.getLogger(__name__)
 def run_node(
     swarm_file: Path, agent: int, key_file: Path | None = None, launched: bool = False, control: Path | None = None
 ) -> Health:
-    """Fly until the vehicle ends the flight or a signal comes. This takes over the process's signals and logging.
+    """Fly until the vehicle ends the flight or a signal comes. This takes over the process's signals.
 
     A node that `covey hil` has `launched` also ends when its standard input does. A node that is a service answers on
     the socket `control`.
     """
-    # The lines have no date: the journal adds one, and a board's own may be wrong. `covey hil` quotes a failed node's
-    # last line, so a launched node logs only trouble.
-    logging.basicConfig(format="%(levelname)s: %(message)s", stream=sys.stderr)
-    logging.getLogger("covey").setLevel(logging.WARNING if launched else logging.INFO)
     health = Health()
     with contextlib.suppress(FlightOver), contextlib.ExitStack() as stack:
         for number in ENDING_SIGNALS:
@@ -128,7 +123,8 @@ def _open_recorder(
         rate_hz=swarm.rate_hz,
     )
     folder = node_folder(Path(swarm.record), pilot.agent)
-    recorder = Recorder(folder, header, swarm.record_mb << 20)
+    # `covey hil` keeps one copy of the policy for the whole flight. Any other node keeps its own beside its record.
+    recorder = Recorder(folder, header, swarm.record_mb << 20, policy=None if launched else policy.file)
     return stack.enter_context(contextlib.closing(recorder))
 
 

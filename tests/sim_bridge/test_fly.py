@@ -8,11 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from handmade_policy import handmade
 from shell import covey_json, nodes_of
+from user_worlds import Exits
 
 from covey.cli.main import make_parser
 from covey.onboard import CoveyError
 from covey.sim_bridge import evaluate, fly, launcher
+from covey.worlds import make_world
 
 SMALL = {"agents": 3, "set": {"steps": 5}}
 
@@ -49,6 +52,19 @@ def test_a_flight_runs_off_the_main_thread_inside_an_event_loop_and_reports_prog
 
 
 @pytest.mark.slow
+def test_a_world_may_be_a_factory_that_no_node_could_import(tmp_path):
+    def factory():
+        return Exits()
+
+    policy_file = tmp_path / "exits.covey"
+    policy_file.write_bytes(handmade(make_world(factory).spec).file.content)
+    calls = []
+    flight = fly(policy_file, world=factory, episodes=3, progress=lambda done, total: calls.append(done / total))
+    assert flight["reward"] == evaluate(policy_file, world=factory, episodes=3)["reward"]
+    assert calls[-1] == 1
+
+
+@pytest.mark.slow
 def test_an_error_in_the_progress_callback_ends_the_flight_and_leaves_no_node():
     def interrupt(done, total):
         if done == 2:
@@ -62,7 +78,7 @@ def test_an_error_in_the_progress_callback_ends_the_flight_and_leaves_no_node():
 
 def test_every_flag_of_the_command_is_a_keyword():
     flags = vars(make_parser().parse_args(["hil"])).keys()
-    for_the_command_line_only = {"handler", "parser", "json", "watch", "assume_disarmed"}
+    for_the_command_line_only = {"handler", "parser", "version", "json", "watch", "assume_disarmed"}
     assert flags - for_the_command_line_only == inspect.signature(fly).parameters.keys() - {"progress"}
 
 

@@ -1,23 +1,19 @@
 """Lockstep flights, which must equal the torch network and `covey eval`."""
 
 import json
-import os
-import signal
-import tempfile
-from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
+from handmade_policy import handmade
 from policies import torch_episode, untrained
-from shell import alive, covey_json, nodes_of, start, wait_for
+from shell import covey_json, start
 from tapped_swarm import TappedSwarm
-from toy_worlds import Mixed, Placed, Tethered
+from toy_worlds import Cue, Mixed, Placed, Tethered
 
 from covey.onboard import CoveyError
 from covey.onboard.node import bridge_link
 from covey.onboard.policy.fastest import load_for_flight
-from covey.onboard.policy.world_spec import HOLD
+from covey.onboard.policy.world_spec import HOLD, Group
 from covey.onboard.radio import wire
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node, read_world
@@ -136,6 +132,46 @@ def test_a_uav_with_no_position_for_long_holds_without_blocking_its_neighbours(r
             return super().positions() * [[1], [np.nan]]
 
     assert fly_on_bridge(random_policy[1], Adrift(DRIFTERS[:2], 600), 1, Radio()).holds == 600
+
+
+@pytest.mark.parametrize("choice", ["sample", "greedy"])
+def test_a_policy_unlike_hgrn_flies_as_eval_plays_it_on_a_bad_radio(choice, tmp_path):
+    policy = handmade(Mixed().spec, choice=choice)
+    radio = Radio(loss=0.2, delay=0.4, seed=1)
+    flight = fly_on_bridge(policy, Mixed(), 3, radio, out=tmp_path)
+    assert flight.health.messages_used > flight.health.messages_fresh > 0
+    np.testing.assert_array_equal(flight.scores["reward"], play_episodes(policy, Mixed, 3, radio)["reward"])
+    assert {len(step.record.heard) for step in read_node(node_folder(tmp_path, 0))} == {3}
+
+
+@pytest.mark.parametrize(
+    ("choice", "action_space", "holding_action"),
+    [
+        ("sample", {"actions": 5, "action_counts": (2, 3)}, [HOLD, HOLD]),
+        ("continuous", {"actions": 2, "continuous": True}, [0, 0]),
+        ("direct", {"actions": 2, "continuous": True, "action_bounds": ((0, 1), (-3, 1))}, [0.5, -1]),
+    ],
+)
+def test_vector_actions_reach_the_world_as_in_eval(choice, action_space, holding_action):
+    class Vectors(Cue):
+        groups = (Group("agent", 3, (("cue", 3),), **action_space),)
+
+        def __init__(self):
+            super().__init__()
+            self.told = []
+
+        def step(self, actions):
+            self.told.append(actions[0].copy())
+            return super().step(actions[..., 0])
+
+    policy = handmade(Vectors().spec, choice=choice)
+    flown = Vectors()
+    played = Vectors()
+    assert fly_on_bridge(policy, flown, 1, Radio()).holds == 0
+    play_episodes(policy, lambda: played, 1, Radio())
+    warm_up, *steps = flown.told
+    assert warm_up.tolist() == [holding_action] * 3
+    np.testing.assert_allclose(steps, played.told, atol=1e-6)
 
 
 def test_the_bridge_refuses_a_node_of_another_swarm(shipped):

@@ -26,7 +26,7 @@ from covey.onboard.safety.airspace import Airspace
 NOW = 50
 HERE = (100.0, 100.0)
 SLOW_HZ = 0.01
-AIRBORNE = Fix(1.0, 2.0, 10.0, airborne=True, enveloped=True)
+AIRBORNE = Fix(1.0, 2.0, 10.0, airborne=True, node_in_control=True)
 MAP = Airspace(origin=(47.0, 8.0))
 
 
