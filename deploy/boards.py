@@ -1,4 +1,4 @@
-"""Flashed boards as nodes of a `covey hil` flight. Each runs one further node; its service is left alone."""
+"""Flashed boards as nodes of a `covey hil` flight. Each runs a second node, and its service is left alone."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -9,65 +9,83 @@ import msgspec
 from ..onboard.errors import CoveyError
 from ..onboard.node.swarm_file import Swarm
 from ..onboard.policy.backends import FASTEST
-from .addresses import radio
-from .crew import Crew, connect
-from .flash import take
-from .fleet import Fleet, read_fleet
-from .link import Link
+from .addresses import RadioAddress, checked_radios
+from .connection import VehicleConnection
+from .destinations import check_names
+from .fleet import read_fleet
+from .fleet_connection import FleetConnection, connect
 from .logs import fetch_records
+from .probe import lock_if_disarmed, probe_boards
+from .release import InstalledRelease
 
-GROUNDED = "The flight did not start."
+NOT_FLOWN = "The flight did not start."
 
 
 class Boards:
-    """They fly as agents 0, 1, ..., in the fleet file's order."""
+    """The boards fly as agents 0, 1, ..., in the fleet file's order."""
 
-    def __init__(self, crew: Crew, fleet: Fleet, policy: str, assumed: set[str]) -> None:
-        def probe(link: Link) -> tuple[str, str]:
-            found = [release["policy"] for release in take(link, assumed)][:1]
-            if found != [policy]:
-                has = f"the policy {found[0]}" if found else "no release"
-                raise CoveyError(f"It has {has}, and this flight is of {policy}. Flash it, or name its policy.")
-            host = radio(fleet, link.vehicle)[0]
-            return f"tcp://{host}:{link.call('free_port', host=host)}", link.call("board")["client"]
-
-        self._crew = crew
-        probed = list(crew.require("Probing", probe, GROUNDED).values())
-        self.addresses, self.host = [address for address, _ in probed], probed[0][1]
+    def __init__(self, connection: FleetConnection, addresses: list[str], host: str) -> None:
+        self._connection = connection
+        self.addresses = addresses
+        """Where each board's node will listen."""
+        self.host = host
+        """The workstation's address, as the boards see it."""
 
     def start(self, swarm: Swarm, secrets: list[str]) -> None:
-        text = msgspec.toml.encode(
-            msgspec.structs.replace(swarm, record=swarm.record and "records", backend=FASTEST)
-        ).decode()
-        links = self._crew.links
-        self._crew.require(
-            "Starting",
-            lambda it: it.call("fly", swarm=text, agent=links.index(it), secret=secrets[links.index(it)]),
-            GROUNDED,
-        )
+        on_board = msgspec.structs.replace(swarm, record="records" if swarm.record else None, backend=FASTEST)
+        text = msgspec.toml.encode(on_board).decode()
+
+        def start_node(vehicle: VehicleConnection) -> None:
+            agent = self._connection.vehicles.index(vehicle)
+            vehicle.installer.start_hil_node(text, agent, secrets[agent])
+
+        self._connection.require_of_each("Starting", start_node, NOT_FLOWN)
 
     def trouble(self, agent: int) -> str | None:
-        link = self._crew.links[agent]
+        """None while the agent's node runs, or else the rest of a sentence that begins "The node"."""
+        vehicle = self._connection.vehicles[agent]
         try:
-            trouble = link.call("trouble")
+            ending = vehicle.installer.hil_node_exit()
         except CoveyError as error:
-            trouble = f"is out of reach. {error}"
-        return f"({link.vehicle.name}) {trouble}" if trouble else None
+            return f"({vehicle.name}) is out of reach. {error}"
+        if ending is None:
+            return None
+        words = f"({vehicle.name}) ended with exit code {ending['code']}"
+        return f"{words}: {ending['last_line']}" if ending["last_line"] else words
 
     def stop(self, record: Path | None) -> None:
         """A board that is out of reach ends its node by itself."""
 
-        def land(link: Link) -> None:
-            link.call("land")
+        def stop_node(vehicle: VehicleConnection) -> None:
+            vehicle.installer.stop_hil_node()
             if record:
-                fetch_records(link, record)
+                fetch_records(vehicle, record)
 
-        self._crew.attempt("Landing", land)
+        self._connection.try_on_each("Stopping", stop_node)
 
 
 @contextlib.contextmanager
-def connect_boards(fleet_file: Path, policy_id: str, assume_disarmed: Sequence[str] = ()) -> Iterator[Boards]:
+def connect_boards(fleet_file: str | Path, policy_id: str, assume_disarmed: Sequence[str] = ()) -> Iterator[Boards]:
     """Connect to a fleet's boards, and check that each is disarmed and has this policy."""
     fleet = read_fleet(fleet_file)
-    with connect(fleet.vehicles) as crew:
-        yield Boards(crew, fleet, policy_id, fleet.named(list(assume_disarmed)))
+    check_names(fleet.vehicles, assume_disarmed)
+    radios = checked_radios(fleet)
+
+    def reserve(vehicle: VehicleConnection) -> str:
+        _check_release(lock_if_disarmed(vehicle, assume_disarmed), policy_id)
+        host = radios[vehicle.name].host
+        return RadioAddress(host, vehicle.installer.free_port(host)).url
+
+    with connect(fleet.vehicles) as connection:
+        boards = probe_boards(connection, radios, NOT_FLOWN)
+        addresses = connection.require_of_each("Probing", reserve, NOT_FLOWN)
+        yield Boards(connection, list(addresses.values()), host=boards[fleet.names[0]].client)
+
+
+def _check_release(releases: list[InstalledRelease], policy_id: str) -> None:
+    release = releases[0].description if releases else None
+    if release is None or release.policy_id != policy_id:
+        has = f"the policy {release.policy_id}" if release else "no release"
+        raise CoveyError(f"The board has {has}, and this flight is of {policy_id}. Flash it, or name its policy.")
+    if release.has_old_node:
+        raise CoveyError("An older Covey flashed this board, and its node cannot join this flight. Flash it again.")

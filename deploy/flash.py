@@ -1,170 +1,164 @@
-"""Flash and rollback. No vehicle switches until all have passed, and if one switch fails, all go back."""
+"""`deploy flash`: installs a release on every vehicle, or on none."""
 
-import hashlib
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 
 from ..onboard.errors import CoveyError
-from ..onboard.node.swarm_file import FORMAT, Member, Swarm
-from .addresses import radio, remember_hosts
-from .crew import Crew, connect, failures
-from .fleet import Fleet, Vehicle
-from .installer.releases import POLICY
-from .keys import Keys
-from .link import Link, LinkLost
-from .payload import OWN_WHEEL, Part, Payload
-from .status import HEARING_S, Row, survey
+from ..onboard.policy import policy_file
+from .addresses import checked_radios, remember_hosts
+from .connection import VehicleConnection
+from .destinations import check_names, without
+from .fleet import read_fleet
+from .fleet_connection import FleetConnection, Progress, connect
+from .keys import Keys, check_keys
+from .payload import DEFAULT_POLICY, Payload, PayloadFile, build_payload, read_payload
+from .probe import check_disarmed, probe_boards
+from .release import InstalledRelease, describe_release, installed_releases, swarm_text
+from .status import FleetStatus
+from .switch import NONE_SWITCHED, Switch, if_interrupted, report_after_switch, switch_fleet
 from .targets import Board, Platform, Target
 
-UNTOUCHED = "No vehicle was switched."
 SPARE_BYTES = 50 << 20
-"""Beyond what is sent: for Python's compiled files, engines and the first records."""
-
-Payloads = Callable[[Platform], Payload]
+"""The disk space needed beyond what is sent: for Python's compiled files, engines and the first records."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class VehiclePlan:
     board: Board
     payload: Payload
-    missing: list[Part]
-    before: list[str]
-    """The current and the previous release's names."""
+    to_send: list[PayloadFile]
+    """The payload's files that the vehicle lacks, or has damaged."""
+    before: list[InstalledRelease]
+
+    @property
+    def bytes_to_send(self) -> int:
+        return sum(len(file.content) for file in self.to_send)
 
 
-def plan(
-    crew: Crew, fleet: Fleet, target: Target, payloads: Payloads, assumed: set[str], lock: bool
-) -> dict[Link, Plan]:
-    """Probe every vehicle. Without `lock`, nothing is written on any."""
+@dataclass(frozen=True)
+class FlashResult:
+    policy_id: str
+    plans: dict[str, VehiclePlan]
+    status: FleetStatus | None = None
+    """None after a dry run."""
+    new_keys: Path | None = None
+    """The keys' folder, if this flash made it."""
 
-    def probe(link: Link) -> tuple[Board, Platform, list[str]]:
-        board = msgspec.convert(link.call("board"), Board)
-        platform = board.platform(target)
-        link.call("free_port", host=radio(fleet, link.vehicle)[0])
-        return board, platform, [release["name"] for release in take(link, assumed, lock)]
 
-    def weigh(link: Link) -> Plan:
-        board, platform, before = probed[link]
-        payload = packed[platform]
-        if payload.platform != platform:
-            raise CoveyError(f"It is {platform}, and the payload is for {payload.platform}.")
-        lacking = link.call("lacks", parts=[part.sha256 for part in payload.parts])
-        missing = [part for part in payload.parts if part.sha256 in lacking]
-        if (needed := sum(part.installed_bytes for part in missing) + SPARE_BYTES) > board.free_bytes:
-            raise CoveyError(f"It has {board.free_bytes >> 20} MB of disk free, and needs {needed >> 20} MB.")
-        return Plan(board, payload, missing, before)
+def flash(
+    fleet_file: str | Path,
+    policy: str | Path | None = None,
+    *,
+    target: Target,
+    payload: Path | None = None,
+    skip: Sequence[str] = (),
+    assume_disarmed: Sequence[str] = (),
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> FlashResult:
+    """Probe, send, stage, switch and report. Each step runs on all vehicles at once, and all must pass it."""
+    steps = FlashSteps(fleet_file, policy, payload, target, assume_disarmed)
+    fleet = steps.fleet
+    with if_interrupted(NONE_SWITCHED), connect(without(fleet.vehicles, skip), progress) as connection:
+        plans = steps.probe(connection, lock=not dry_run)
+        if dry_run:
+            return FlashResult(steps.policy.id, plans)
+        keys = Keys(fleet)
+        remember_hosts(fleet, steps.radios)
+        steps.send(connection, plans)
+        switches = steps.stage(connection, plans, keys)
+        switch_fleet(connection, switches, assume_disarmed)
+        status = report_after_switch(connection, fleet, steps.radios)
+    return FlashResult(steps.policy.id, plans, status, keys.folder if keys.are_new else None)
 
-    probed = crew.require("Probing", probe, UNTOUCHED)
-    places = [radio(fleet, vehicle) for vehicle in fleet.vehicles]
-    if len(set(places)) < len(places):
+
+class FlashSteps:
+    """The steps of a flash that leave the running nodes alone. Making one checks all that needs no vehicle."""
+
+    def __init__(
+        self,
+        fleet_file: str | Path,
+        policy: str | Path | None,
+        payload: Path | None,
+        target: Target,
+        assume_disarmed: Sequence[str],
+    ) -> None:
+        self._packed = read_payload(payload) if payload else None
+        if self._packed and not policy:
+            self.policy = self._packed.policy
+        else:
+            self.policy = policy_file.read(policy or DEFAULT_POLICY)
+        self.fleet = read_fleet(fleet_file)
+        self.fleet.check_policy(self.policy.manifest.world)
+        check_names(self.fleet.vehicles, assume_disarmed)
+        self.radios = checked_radios(self.fleet)
+        self._target = target
+        self._assume_disarmed = assume_disarmed
+
+    def probe(self, connection: FleetConnection, lock: bool) -> dict[str, VehiclePlan]:
+        """Refuse what cannot work, and find out what each vehicle lacks. Without `lock`, nothing is written on any."""
+        boards = probe_boards(connection, self.radios, NONE_SWITCHED)
+
+        def check(vehicle: VehicleConnection) -> Platform:
+            platform = boards[vehicle.name].platform(self._target)
+            if self._packed and self._packed.platform != platform:
+                raise CoveyError(f"The board is {platform}, and the payload is for {self._packed.platform}.")
+            vehicle.installer.free_port(self.radios[vehicle.name].host)
+            return platform
+
+        platforms = connection.require_of_each("Probing", check, NONE_SWITCHED)
+        signers = connection.require_of_each("Probing", lambda each: each.installer.trusted_signer(), NONE_SWITCHED)
+        check_keys(self.fleet, {name: signer for name, signer in signers.items() if signer is not None})
+        payloads = {platform: self._payload_for(platform) for platform in set(platforms.values())}
+
+        def plan(vehicle: VehicleConnection) -> VehiclePlan:
+            if lock:
+                vehicle.installer.lock()
+            check_disarmed(vehicle, self._assume_disarmed)
+            return _plan(vehicle, boards[vehicle.name], payloads[platforms[vehicle.name]])
+
+        return connection.require_of_each("Comparing", plan, NONE_SWITCHED)
+
+    def send(self, connection: FleetConnection, plans: dict[str, VehiclePlan]) -> None:
+        def send_files(vehicle: VehicleConnection) -> None:
+            for file in plans[vehicle.name].to_send:
+                check_disarmed(vehicle, self._assume_disarmed)
+                vehicle.installer.receive(file.sha256, content=file.content, unzip=file.is_code)
+
+        connection.require_of_each("Sending", send_files, NONE_SWITCHED)
+
+    def stage(self, connection: FleetConnection, plans: dict[str, VehiclePlan], keys: Keys) -> dict[str, Switch]:
+        """Sign each vehicle's release, put it beside the running one, and run its self-test."""
+        swarm = swarm_text(self.fleet, self.policy.manifest.world, self.radios, keys)
+
+        def stage_release(vehicle: VehicleConnection) -> Switch:
+            check_disarmed(vehicle, self._assume_disarmed)
+            plan = plans[vehicle.name]
+            host = self.radios[vehicle.name].host
+            secret_key = keys.secret_key(vehicle.destination)
+            release = describe_release(self.fleet, vehicle.name, swarm, plan.payload, host, secret_key)
+            text = json.dumps(msgspec.to_builtins(release))  # This is ASCII, which a vehicle reads alike in any locale.
+            staged = vehicle.installer.stage(text, keys.sign(text), keys.signer, secret_key)
+            return Switch(staged, plan.before)
+
+        return connection.require_of_each("Testing", stage_release, NONE_SWITCHED)
+
+    def _payload_for(self, platform: Platform) -> Payload:
+        if self._packed:
+            return replace(self._packed, policy=self.policy)
+        return build_payload(platform, self.policy)
+
+
+def _plan(vehicle: VehicleConnection, board: Board, payload: Payload) -> VehiclePlan:
+    missing = vehicle.installer.missing_parts([file.sha256 for file in payload.files])
+    to_send = [file for file in payload.files if file.sha256 in missing]
+    needed_bytes = sum(file.installed_bytes for file in to_send) + SPARE_BYTES
+    if needed_bytes > board.free_bytes:
         raise CoveyError(
-            "Two vehicles have the radio address {}:{}. Give each its own.".format(*max(places, key=places.count))
+            f"The vehicle has {board.free_bytes >> 20} MB of disk free, and needs {needed_bytes >> 20} MB."
         )
-    packed = {platform: payloads(platform) for platform in {platform for _, platform, _ in probed.values()}}
-    world = next(iter(packed.values())).policy.manifest.world
-    fleet.airspace(world), fleet.groups(world)  # so that a misfit is refused before anything is sent
-    return crew.require("Comparing", weigh, UNTOUCHED)
-
-
-def flash(crew: Crew, fleet: Fleet, plans: dict[Link, Plan], assumed: set[str]) -> list[Row]:
-    keys = Keys(fleet)
-    remember_hosts(fleet)
-    members = tuple(
-        Member("tcp://{}:{}".format(*radio(fleet, vehicle)), keys.public(vehicle), 0, vehicle.autopilot)
-        for vehicle in fleet.vehicles
-    )
-
-    def send(link: Link) -> None:
-        for part in plans[link].missing:
-            _check_disarmed(link, assumed)
-            link.call("receive", part.content, part=part.sha256, wheel=part.is_wheel)
-
-    def stage(link: Link) -> Any:
-        _check_disarmed(link, assumed)
-        text = _describe(fleet, link.vehicle, members, plans[link].payload)
-        return link.call(
-            "stage", text=text, signature=keys.sign(text), signer=keys.signer, secret=keys.secret(link.vehicle)
-        )
-
-    crew.require("Sending", send, UNTOUCHED)
-    staged = crew.require("Testing", stage, UNTOUCHED)
-    _switch(crew, staged, {link: each.before for link, each in plans.items()}, assumed)
-    return survey(crew, fleet, HEARING_S)
-
-
-def rollback(crew: Crew, fleet: Fleet, assumed: set[str]) -> list[Row]:
-    """Swap each vehicle's current and previous release."""
-
-    def probe(link: Link) -> list[dict[str, Any]]:
-        if len(releases := take(link, assumed)) < 2 or releases[1]["id"] is None:
-            raise CoveyError("It has no earlier release.")
-        return releases
-
-    found = crew.require("Probing", probe, UNTOUCHED)
-    if len({previous["id"] for _, previous in found.values()}) > 1:
-        lines = (f"  {link.vehicle.name}: from {now['id']} to {then['id']}" for link, (now, then) in found.items())
-        raise CoveyError("\n".join(["They would go back to different releases. Leave some out with --skip.", *lines]))
-    before = {link: [release["name"] for release in releases] for link, releases in found.items()}
-    _switch(crew, {link: names[1] for link, names in before.items()}, before, assumed)
-    return survey(crew, fleet, HEARING_S)
-
-
-def take(link: Link, assumed: set[str], lock: bool = True) -> list[dict[str, Any]]:
-    """Keep other commands off a vehicle, and make sure that it is disarmed. Returns its releases, the current first."""
-    if lock:
-        link.call("lock")
-    _check_disarmed(link, assumed)
-    return list(link.call("state")["releases"])
-
-
-def _check_disarmed(link: Link, assumed: set[str]) -> None:
-    link.call("check_disarmed", assume=link.vehicle.name in assumed)
-
-
-def _switch(crew: Crew, targets: dict[Link, str], before: dict[Link, list[str]], assumed: set[str]) -> None:
-    def go_back(link: Link) -> None:
-        try:
-            link.call("restore", names=before[link])
-        except LinkLost:
-            with connect([link.vehicle]) as again:
-                again.links[0].call("lock")
-                again.links[0].call("restore", names=before[link])
-
-    crew.require("Checking", lambda link: _check_disarmed(link, assumed), UNTOUCHED)
-    switched = crew.attempt(
-        "Switching", lambda link: link.call("switch", name=targets[link], assume=link.vehicle.name in assumed)
-    )
-    if failed := failures(switched):
-        stuck = failures(crew.attempt("Going back", go_back))
-        rest = ["These could not be told. One that lost its link goes back by itself; see `deploy status`.", *stuck]
-        raise CoveyError("\n".join(["A switch failed, so the fleet has gone back.", *failed, *(rest if stuck else [])]))
-    unsure = "Every vehicle switched, but these may go back for want of the last word. See `deploy status`."
-    crew.require("Confirming", lambda link: link.call("commit"), unsure)
-
-
-def _describe(fleet: Fleet, vehicle: Vehicle, members: tuple[Member, ...], payload: Payload) -> str:
-    """What is signed. Its id is the same on every vehicle, whatever the board."""
-    groups = fleet.groups(payload.policy.manifest.world)
-    members = tuple(msgspec.structs.replace(member, group=group) for member, group in zip(members, groups, strict=True))
-    space = fleet.airspace(payload.policy.manifest.world)
-    swarm = msgspec.toml.encode(
-        Swarm(FORMAT, POLICY, None, members, fleet.rate_hz, record="../../records", map=space)
-    ).decode()
-    code = [wheel.sha256 for wheel in payload.wheels if wheel.name.startswith(OWN_WHEEL)]
-    agent = fleet.vehicles.index(vehicle)
-    release = {
-        "format": 1,
-        "id": hashlib.sha256(repr((code, payload.policy.id, swarm)).encode()).hexdigest()[:12],
-        "policy_id": payload.policy.id,
-        "policy": payload.parts[-1].sha256,
-        "wheels": [wheel.sha256 for wheel in payload.wheels],
-        "swarm": swarm,
-        "names": [each.name for each in fleet.vehicles],
-        "agent": agent,
-        "host": members[agent].address.removeprefix("tcp://").partition(":")[0],
-    }
-    return json.dumps(release)
+    return VehiclePlan(board, payload, to_send, installed_releases(vehicle))

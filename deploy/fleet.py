@@ -1,20 +1,21 @@
 """The fleet file."""
 
+import ipaddress
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
-import msgspec
 from msgspec import Meta, Struct
 
 from ..onboard.controllers.transport import check_address
 from ..onboard.errors import CoveyError, unknown
 from ..onboard.files.settings import parse_settings
 from ..onboard.files.versions import read_versioned_toml
+from ..onboard.files.writing import check_writable, write_atomically
 from ..onboard.policy.world_spec import MAX_AGENTS, WorldSpec
-from ..onboard.safety.airspace import Airspace, check_flyable
-from ..onboard.tasks.site import read_site
+from ..onboard.safety.airspace import Airspace, read_map
+from .destinations import Destination, check_fleet_file_exists
 
 FORMAT = 1
 FIRST_PORT = 7450
@@ -28,6 +29,7 @@ format = {FORMAT}
 # [map]
 # origin = [47.3977, 8.5456]  # the map's centre
 # heading_deg = 0             # of its y axis, clockwise from north
+# size = 200                  # the map's side in cells; its edge is the fence
 # cell_m = 2
 # tick_s = 2
 # altitude_m = 10             # of the lowest layer
@@ -39,35 +41,24 @@ name = "uav1"
 ssh = "jetson@192.0.2.11"  # user@host, or user@host:port
 # radio = "192.0.2.11:{FIRST_PORT}"  # where its peers reach it (default: that host, at {FIRST_PORT} plus its number)
 # autopilot = "/dev/ttyTHS1:921600"  # or "udpin:IP:PORT", or "udpout:IP:PORT"
+# system_id = 1  # the autopilot's MAVLink system id, if others can be heard on the same link
 
 [[vehicle]]
 name = "uav2"
 ssh = "jetson@192.0.2.12"
 """
 
-_SSH = re.compile(r"(?P<login>(?:\w[\w.$-]*@)?\w[\w.-]*)(?::(?P<port>\d{1,5}))?", re.ASCII)
-_RADIO = re.compile(r"\d+(\.\d+){3}(:\d{1,5})?")
 
+class FleetVehicle(Destination, frozen=True):
+    """One [[vehicle]] table."""
 
-class Vehicle(Struct, frozen=True):
-    name: Annotated[str, Meta(min_length=1, max_length=64)] = ""
-    ssh: str = ""
     radio: str | None = None
     group: str | None = None
     autopilot: str | None = None
-
-    @property
-    def destination(self) -> list[str]:
-        """For ssh's command line."""
-        login, _, port = self.ssh.partition(":")
-        return [*(["-p", port] if port else []), "--", login]
-
-    @property
-    def file_name(self) -> str:
-        return re.sub(r"^\.", "%2E", quote(self.name, safe=" "))
+    system_id: Annotated[int, Meta(ge=1, le=255)] | None = None
 
 
-class _File(Struct, frozen=True):
+class _FleetFile(Struct, frozen=True):
     format: int = FORMAT
     rate_hz: Annotated[float, Meta(ge=1, le=1000)] = 10
     map: dict[str, Any] | None = None
@@ -75,106 +66,116 @@ class _File(Struct, frozen=True):
 
 
 class Fleet(Struct, frozen=True):
+    """A fleet file that has been checked, with the ground users of any site file that it names."""
+
     path: Path
     rate_hz: float
-    vehicles: list[Vehicle]
+    vehicles: list[FleetVehicle]
+    """In the order of their agent numbers."""
     map: Airspace | None = None
-    site: Path | None = None
 
-    def airspace(self, world: WorldSpec) -> Airspace | None:
-        """The map, with the size of this policy's world, and any site's users."""
-        if self.map is None:
-            return None
-        check_flyable(world)
-        space, size = self.map, world.settings["size"]
-        if "users" in world.settings and world.settings["cell_m"] != space.cell_m:
-            trained_m = world.settings["cell_m"]
-            raise CoveyError(
-                f"The policy learnt its site with cell_m = {trained_m:g}, and the [map] has {space.cell_m:g}."
-            )
-        users = read_site(self.site, size, space.cell_m, space.origin, space.heading_deg).users if self.site else ()
-        return msgspec.structs.replace(space, size=size, users=tuple(users))
-
-    def groups(self, world: WorldSpec) -> list[int]:
-        """Each vehicle's: the one that it names, or else that of its agent number."""
-        names, usual, groups = [group.name for group in world.groups], world.membership().tolist(), []
-        for agent, vehicle in enumerate(self.vehicles):
-            if vehicle.group is not None and vehicle.group not in names:
-                raise unknown("group", vehicle.group, names)
-            if vehicle.group is None and len(names) > 1 and len(self.vehicles) != len(usual):
-                raise CoveyError(
-                    f"The policy has {len(usual)} agents in the groups {', '.join(names)}. "
-                    f'Give {vehicle.name} a group = "NAME".'
-                )
-            groups.append(names.index(vehicle.group) if vehicle.group else usual[min(agent, len(usual) - 1)])
-        return groups
+    @property
+    def names(self) -> list[str]:
+        return [vehicle.name for vehicle in self.vehicles]
 
     @property
     def keys_folder(self) -> Path:
         return self.path.with_suffix(".keys")
 
-    def named(self, names: list[str]) -> set[str]:
-        known = [vehicle.name for vehicle in self.vehicles]
-        if strangers := [name for name in names if name not in known]:
-            raise unknown("vehicle", strangers[0], known)
-        return set(names)
+    def agent(self, name: str) -> int:
+        return self.names.index(name)
 
-    def without(self, names: list[str]) -> list[Vehicle]:
-        left_out = self.named(names)
-        if not (rest := [vehicle for vehicle in self.vehicles if vehicle.name not in left_out]):
-            raise CoveyError("Every vehicle is left out. Skip fewer.")
-        return rest
+    def check_policy(self, world: WorldSpec) -> None:
+        """Refuse a policy that does not fit this fleet's map or groups."""
+        if self.map:
+            self.map.check_policy(world)
+        self.groups(world)
+
+    def groups(self, world: WorldSpec) -> list[int]:
+        """The number of each vehicle's group: the group that it names, or else that of its agent in training."""
+        names = [group.name for group in world.groups]
+        in_training = world.membership().tolist()
+        groups = []
+        for agent, vehicle in enumerate(self.vehicles):
+            if vehicle.group is not None:
+                if vehicle.group not in names:
+                    raise unknown("group", vehicle.group, names)
+                groups.append(names.index(vehicle.group))
+            elif len(names) == 1:
+                groups.append(0)
+            elif len(self.vehicles) == len(in_training):
+                groups.append(in_training[agent])
+            else:
+                raise CoveyError(
+                    f"The policy has {len(in_training)} agents in the groups {', '.join(names)}. "
+                    f'Give {vehicle.name} a group = "NAME".'
+                )
+        return groups
 
 
-def read_fleet(path: Path) -> Fleet:
-    if not path.exists():
-        raise CoveyError(f"There is no fleet file {path}. `deploy init` writes one.")
+def write_template(path: Path) -> None:
+    if path.exists():
+        raise CoveyError(f"{path} already exists, and Covey will not write over it. Choose another --fleet.")
+    check_writable(path, replace=False)
+    write_atomically(path, TEMPLATE.encode())
+
+
+def read_fleet(path: str | Path) -> Fleet:
+    path = Path(path)
+    check_fleet_file_exists(path)
     values = read_versioned_toml(path, FORMAT)
     try:
-        file = parse_settings(_File, values)
-        vehicles = [_vehicle(table, number) for number, table in enumerate(file.vehicle, 1)]
-        if not vehicles:
-            raise CoveyError("It has no [[vehicle]] table. Add one for each UAV.")
-        for key in "name", "ssh":
-            given = [getattr(vehicle, key) for vehicle in vehicles]
-            if len(set(given)) < len(given):
-                raise CoveyError(f"Two vehicles have {key} = {max(given, key=given.count)!r}. Give each its own.")
-        if lacking := [each.name for each in vehicles if (each.autopilot is None) != (file.map is None)]:
-            raise CoveyError(f"A [map] and an autopilot for every vehicle go together, and {lacking[0]} has only one.")
-        if file.map is None:
-            return Fleet(path, file.rate_hz, vehicles)
-        if "rate_hz" in values:
-            raise CoveyError("The [map]'s tick_s sets the rate. Leave out rate_hz.")
-        space, site = _map(file.map)
+        return _parse_fleet(path, values)
     except CoveyError as error:
         raise CoveyError(f"{path}: {error}") from None
-    return Fleet(path, 1 / space.tick_s, vehicles, space, path.parent / site if site else None)
 
 
-def _map(table: dict[str, Any]) -> tuple[Airspace, str]:
-    known = {*Airspace.__struct_fields__, "site", "sensor"} - {"size", "users", "simulated"}
-    if strangers := [key for key in table if key not in known]:
-        raise unknown("key of [map]", strangers[0], known)
-    site, sensor = table.pop("site", ""), table.pop("sensor", False)
-    space = parse_settings(Airspace, table)
-    if not isinstance(site, str) or sensor is not (not site):
-        raise CoveyError('[map] needs the ground users: either site = "FILE.csv" or sensor = true.')
-    return space, site
+def _parse_fleet(path: Path, values: dict[str, Any]) -> Fleet:
+    file = parse_settings(_FleetFile, values)
+    vehicles = [_parse_vehicle(table, number) for number, table in enumerate(file.vehicle, 1)]
+    if not vehicles:
+        raise CoveyError("The file has no [[vehicle]] table. Add one for each UAV.")
+    for key in "name", "ssh":
+        value, count = Counter(getattr(vehicle, key) for vehicle in vehicles).most_common(1)[0]
+        if count > 1:
+            raise CoveyError(f"Two vehicles have {key} = {value!r}. Give each its own.")
+    for vehicle in vehicles:
+        if (vehicle.autopilot is None) != (file.map is None):
+            raise CoveyError(f"A [map] and an autopilot for every vehicle go together: {vehicle.name} has only one.")
+
+    if file.map is None:
+        return Fleet(path, file.rate_hz, vehicles)
+    if "rate_hz" in values:
+        raise CoveyError("The [map]'s tick_s sets the rate. Leave out rate_hz.")
+    airspace = read_map(file.map, path.parent)
+    return Fleet(path, 1 / airspace.tick_s, vehicles, airspace)
 
 
-def _vehicle(table: dict[str, Any], number: int) -> Vehicle:
-    vehicle = parse_settings(Vehicle, table)
+def _parse_vehicle(table: dict[str, Any], number: int) -> FleetVehicle:
+    vehicle = parse_settings(FleetVehicle, table)
     if not vehicle.name or not vehicle.name.isprintable():
         raise CoveyError(f"Vehicle {number} needs a name, of printable characters.")
-    if not _SSH.fullmatch(vehicle.ssh):
-        raise CoveyError(f'{vehicle.name} has ssh = {vehicle.ssh!r}. Write "user@host" or "user@host:port".')
-    if vehicle.radio is not None and not _RADIO.fullmatch(vehicle.radio):
-        raise CoveyError(
-            f'{vehicle.name} has radio = {vehicle.radio!r}. Write "IP" or "IP:port", with an IPv4 address.'
-        )
-    for address in vehicle.ssh, vehicle.radio or "":
-        if not 0 < int(address.partition(":")[2] or 1) < 1 << 16:
-            raise CoveyError(f"{vehicle.name} has the address {address!r}. A port is from 1 to 65535.")
+    vehicle.check_ssh()
+    if vehicle.radio is not None:
+        if not _is_radio_address(vehicle.radio):
+            raise CoveyError(
+                f'{vehicle.name} has radio = {vehicle.radio!r}. Write "IP" or "IP:port", with the IPv4 address at '
+                "which its peers reach it."
+            )
+        vehicle.check_port(vehicle.radio)
     if vehicle.autopilot is not None:
         check_address(vehicle.autopilot)
+    elif vehicle.system_id is not None:
+        raise CoveyError(f"{vehicle.name} has system_id = {vehicle.system_id}, but no autopilot. Give it one.")
     return vehicle
+
+
+def _is_radio_address(text: str) -> bool:
+    """A node can listen at 0.0.0.0 or at a multicast address, but its peers cannot reach it there."""
+    if not re.fullmatch(r"[\d.]+(:\d{1,5})?", text, re.ASCII):
+        return False
+    try:
+        host = ipaddress.IPv4Address(text.partition(":")[0])
+    except ValueError:
+        return False
+    return not (host.is_unspecified or host.is_multicast or host.is_reserved)

@@ -1,43 +1,111 @@
-"""A fleet's keys, made on first use in a private folder beside its file."""
+"""A fleet's keys, which its first flash makes in a private folder beside the fleet file."""
 
 import fcntl
 import subprocess
+from collections.abc import Mapping
+from pathlib import Path
 
 import zmq
 
 from ..onboard.errors import CoveyError
-from ..onboard.radio.sockets import make_key
-from .fleet import Fleet, Vehicle
-from .installer.releases import NAMESPACE
+from ..onboard.radio.keys import make_key
+from .destinations import Destination
+from .fleet import Fleet
+from .installer.releases import SIGNATURE_NAMESPACE
+from .installer.system import last_line
+
+SIGNING_KEY = "signing"
 
 
 class Keys:
+    """The key that signs the fleet's releases, and each vehicle's key for the radio. Any that is missing is made."""
+
     def __init__(self, fleet: Fleet) -> None:
         self.folder = fleet.keys_folder
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        self._signing = self.folder / "signing"
-        with (self.folder / ".gitignore").open("w") as ignore:
-            fcntl.flock(ignore, fcntl.LOCK_EX)  # two first flashes at once must end with the same keys
-            ignore.write("*\n")
-            if not self._signing.exists():
-                self._keygen("-q", "-t", "ed25519", "-N", "", "-C", "covey")
+        with (self.folder / ".gitignore").open("w") as ignore_file:
+            fcntl.flock(ignore_file, fcntl.LOCK_EX)  # Two first flashes at once must end with the same keys.
+            ignore_file.write("*\n")
+            self.are_new = not (self.folder / SIGNING_KEY).exists()
+            if self.are_new:
+                _ssh_keygen(self.folder, "-q", "-t", "ed25519", "-N", "", "-C", "covey")
             for vehicle in fleet.vehicles:
-                if not (path := self.folder / f"{vehicle.file_name}.key").exists():
-                    make_key(path)
-        self.signer = self._keygen("-y").strip()
+                if not _radio_key_file(self.folder, vehicle).exists():
+                    make_key(_radio_key_file(self.folder, vehicle))
+        self.signer = _signer(self.folder)
 
-    def secret(self, vehicle: Vehicle) -> str:
-        return (self.folder / f"{vehicle.file_name}.key").read_text().strip()
+    def secret_key(self, vehicle: Destination) -> str:
+        return _radio_key_file(self.folder, vehicle).read_text().strip()
 
-    def public(self, vehicle: Vehicle) -> str:
-        return zmq.curve_public(self.secret(vehicle).encode()).decode()
+    def public_key(self, vehicle: Destination) -> str:
+        return zmq.curve_public(self.secret_key(vehicle).encode()).decode()
 
     def sign(self, text: str) -> str:
-        return self._keygen("-Y", "sign", "-n", NAMESPACE, text=text)
+        return _ssh_keygen(self.folder, "-Y", "sign", "-n", SIGNATURE_NAMESPACE, stdin=text)
 
-    def _keygen(self, *flags: str, text: str = "") -> str:
-        command = ["ssh-keygen", *flags, "-f", str(self._signing.absolute())]
-        done = subprocess.run(command, input=text, capture_output=True, text=True)
-        if done.returncode:
-            raise CoveyError(f"ssh-keygen cannot use {self._signing}: {' '.join(done.stderr.split()[-30:])}")
-        return done.stdout
+
+def check_keys(fleet: Fleet, trusted_signers: Mapping[str, str]) -> None:
+    """Refuse to make new keys for a fleet that has some, or to sign with a key that a vehicle would refuse.
+
+    `trusted_signers` has the public key that each vehicle trusts, for those that have been flashed before.
+    """
+    folder = fleet.keys_folder
+    has_keys = (folder / SIGNING_KEY).exists()
+    own_signer = _signer(folder) if has_keys else None
+    for name, trusted in trusted_signers.items():
+        if own_signer is None or not _same_key(own_signer, trusted):
+            raise _wrong_keys(fleet, name, trusted)
+    if has_keys:
+        return
+    for other in _other_keys_folders(fleet):
+        has_fleet_file = any(path != other for path in other.parent.iterdir() if path.stem == other.stem)
+        if not has_fleet_file and any(_radio_key_file(other, vehicle).exists() for vehicle in fleet.vehicles):
+            raise CoveyError(
+                f"There is no {folder}, but {other} has keys for these vehicles and no fleet file beside it. If you "
+                f"renamed the fleet file, rename {other} to {folder}. If this is a new fleet, move {other} away."
+            )
+
+
+def _wrong_keys(fleet: Fleet, name: str, trusted: str) -> CoveyError:
+    folder = fleet.keys_folder
+    cause = f"{folder} has another" if (folder / SIGNING_KEY).exists() else f"there is none in {folder}"
+    cure = (
+        f"Copy the keys folder of that flash to {folder}. If it is lost, remove ~/covey/signers on each vehicle, and "
+        "flash again."
+    )
+    for other in _other_keys_folders(fleet):
+        if _same_key((other / f"{SIGNING_KEY}.pub").read_text(errors="replace"), trusted):
+            cure = f"That key is in {other}. If you renamed or copied the fleet file, make {folder} a copy of {other}."
+    return CoveyError(
+        f"{name} refuses a release that is not signed with the key of its first flash, and {cause}. {cure} "
+        "No keys were made, and no vehicle was switched."
+    )
+
+
+def _other_keys_folders(fleet: Fleet) -> list[Path]:
+    public_keys = fleet.path.parent.glob(f"*.keys/{SIGNING_KEY}.pub")
+    return sorted(path.parent for path in public_keys if path.parent != fleet.keys_folder)
+
+
+def _same_key(one: str, other: str) -> bool:
+    """An OpenSSH public key is its type, its bytes, and a comment."""
+    return one.split()[:2] == other.split()[:2]
+
+
+def _radio_key_file(folder: Path, vehicle: Destination) -> Path:
+    return folder / f"{vehicle.file_name}.key"
+
+
+def _signer(folder: Path) -> str:
+    """The public half of the signing key."""
+    return _ssh_keygen(folder, "-y").strip()
+
+
+def _ssh_keygen(folder: Path, *flags: str, stdin: str = "") -> str:
+    key = folder / SIGNING_KEY
+    process = subprocess.run(
+        ["ssh-keygen", *flags, "-f", str(key.absolute())], input=stdin, capture_output=True, text=True
+    )
+    if process.returncode:
+        raise CoveyError(f"ssh-keygen cannot use {key}: {last_line(process.stderr)}")
+    return process.stdout

@@ -1,35 +1,53 @@
-"""Fetches vehicles' logs and flight records."""
+"""`deploy logs`: fetches each vehicle's journal, its flight records, and the policies that replay needs for them."""
 
 import base64
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..onboard.errors import CoveyError
-from ..onboard.files.writing import write_atomically
+from ..onboard.files.writing import check_new_folder, write_atomically
 from ..onboard.record.schema import FETCHED_LOG, POLICY_FILE
-from .link import Link
+from .connection import VehicleConnection
+from .destinations import without
+from .fleet import read_fleet
+from .fleet_connection import Progress, StepResults, connect
 
 JOURNAL_LINES = 10_000
+PREVIOUS_POLICY_FILE = "previous.covey"
+RECORD_FILE = re.compile(r"agent-\d+/(\d+\.mcap|[0-9a-f]+\.covey)")
+"""A segment, or a policy that the node keeps beside the segments that it flew. A vehicle can name no other path."""
 
 
-def fetch_records(link: Link, flight: Path) -> int:
-    """Copy its segments into a flight's folder, and return how many."""
-    count = 0
-    for name in link.call("records"):
-        if not re.fullmatch(r"agent-\d+/\d+\.mcap", name):
+def fetch_logs(
+    fleet_file: str | Path, out: Path, *, skip: Sequence[str] = (), progress: Progress | None = None
+) -> StepResults[int]:
+    """Write a folder for each vehicle in `out`, and count each one's record segments."""
+    check_new_folder(out, "Choose another --out.")
+    with connect(without(read_fleet(fleet_file).vehicles, skip), progress) as connection:
+        return connection.try_on_each("Fetching", lambda each: _fetch_vehicle(each, out / each.destination.file_name))
+
+
+def fetch_records(vehicle: VehicleConnection, flight: Path) -> int:
+    """Copy a vehicle's records into a flight's folder, and count their segments."""
+    segments = 0
+    for name in filter(RECORD_FILE.fullmatch, vehicle.installer.record_files()):
+        content = vehicle.installer.read_record_file(name)
+        if content is None:
             continue
-        if (content := link.call("read_record", name=name)) is not None:
-            write_atomically(flight / name, base64.b64decode(content))
-            count += 1
-    return count
+        write_atomically(flight / name, base64.b64decode(content))
+        if name.endswith(".mcap"):
+            segments += 1
+    return segments
 
 
-def fetch_logs(link: Link, out: Path) -> int:
-    """Its journal and policy, and its records, which with the policy make a flight's folder."""
-    journal, policy = link.call("journal", lines=JOURNAL_LINES), link.call("read_policy")
-    if policy is None:
-        raise CoveyError("It has no release.")
-    folder = out / link.vehicle.file_name
-    write_atomically(folder / FETCHED_LOG, journal.encode())
-    write_atomically(folder / POLICY_FILE, base64.b64decode(policy))
-    return fetch_records(link, folder)
+def _fetch_vehicle(vehicle: VehicleConnection, folder: Path) -> int:
+    """Records are fetched even if the release is damaged or gone, since they may show why."""
+    policies = vehicle.installer.read_policies()
+    if not policies and not vehicle.installer.record_files():
+        raise CoveyError("The vehicle has no release, and no records.")
+    write_atomically(folder / FETCHED_LOG, vehicle.installer.journal(JOURNAL_LINES).encode())
+    for file_name, content in zip([POLICY_FILE, PREVIOUS_POLICY_FILE], policies, strict=False):
+        if content is not None:
+            write_atomically(folder / file_name, base64.b64decode(content))
+    return fetch_records(vehicle, folder)

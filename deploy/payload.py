@@ -1,16 +1,15 @@
-"""The offline payload: `onboard` as a wheel, its dependencies' wheels, and a policy."""
+"""What a flash sends to a vehicle: Covey's onboard code, the wheels of its dependencies, and a policy.
 
-import base64
+`deploy pack` stores the wheels and the policy in a tar file, for flashing with no internet. The onboard code is always
+that of the Covey which flashes, because that Covey also writes the node's swarm file and gives it orders.
+"""
+
 import hashlib
 import io
-import subprocess
-import sys
 import tarfile
-import tempfile
 import zipfile
 from dataclasses import dataclass
-from functools import cached_property
-from importlib.metadata import version
+from functools import cache, cached_property
 from pathlib import Path
 
 import msgspec
@@ -18,16 +17,19 @@ import msgspec
 from .. import onboard
 from ..onboard.errors import CoveyError
 from ..onboard.files.versions import decode_versioned
-from ..onboard.files.writing import cache_folder
+from ..onboard.files.writing import check_writable, write_atomically
 from ..onboard.policy import policy_file
 from ..onboard.policy.policy_file import PolicyFile
-from .installer.releases import POLICY
-from .targets import OLDEST_GLIBC, Platform
+from .dependencies import dependencies_id, fetch_wheels, pins, wheel_versions
+from .installer.parts import POLICY
+from .targets import Platform
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "payload.json"
 MAX_BYTES = 1 << 30
-OWN_WHEEL = "covey_onboard"
+DEFAULT_POLICY = "uav-mbs"
+FORMAT_1_CODE = "covey_onboard-"
+"""Begins the name of the wheel in which a payload of format 1 also stored the onboard code."""
 
 
 class _Index(msgspec.Struct):
@@ -37,7 +39,7 @@ class _Index(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Part:
+class PayloadFile:
     name: str
     content: bytes
 
@@ -46,92 +48,111 @@ class Part:
         return hashlib.sha256(self.content).hexdigest()
 
     @property
-    def is_wheel(self) -> bool:
-        return self.name.endswith(".whl")
+    def is_code(self) -> bool:
+        """Code is a zip file, which the vehicle unpacks onto its Python's path."""
+        return self.name != POLICY
 
     @property
     def installed_bytes(self) -> int:
+        if not self.is_code:
+            return len(self.content)
         return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(self.content)).infolist())
 
 
 @dataclass(frozen=True)
 class Payload:
     platform: Platform
-    wheels: list[Part]
+    wheels: list[PayloadFile]
     policy: PolicyFile
 
     @cached_property
-    def parts(self) -> list[Part]:
-        return [*self.wheels, Part(POLICY, self.policy.content)]
+    def policy_file(self) -> PayloadFile:
+        return PayloadFile(POLICY, self.policy.content)
 
-    def to_tar(self) -> bytes:
-        index = _Index(self.platform, {part.name: part.sha256 for part in self.parts})
-        content = io.BytesIO()
-        with tarfile.open(fileobj=content, mode="w") as archive:
-            for part in Part(INDEX, msgspec.json.encode(index)), *self.parts:
-                member = tarfile.TarInfo(part.name)
-                member.size = len(part.content)
-                archive.addfile(member, io.BytesIO(part.content))
-        return content.getvalue()
+    @property
+    def code_files(self) -> list[PayloadFile]:
+        return [onboard_code(), *self.wheels]
+
+    @property
+    def files(self) -> list[PayloadFile]:
+        return [*self.code_files, self.policy_file]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return wheel_versions(wheel.name for wheel in self.wheels)
+
+    @property
+    def dependencies_id(self) -> str:
+        return dependencies_id(self.platform, self.versions)
 
 
-def pack(platform: Platform, policy: PolicyFile) -> Payload:
-    """The dependencies are fetched once for each platform, and after that come from the cache."""
-    return Payload(platform, [_own_wheel(), *_dependencies(platform)], policy)
+def build_payload(platform: Platform, policy: PolicyFile) -> Payload:
+    wheels = [PayloadFile(path.name, path.read_bytes()) for path in fetch_wheels(platform)]
+    return Payload(platform, wheels, policy)
+
+
+@cache
+def onboard_code() -> PayloadFile:
+    """Every file of `covey.onboard` but its shipped policies, as a zip file. The same files give the same bytes."""
+    package = Path(onboard.__file__).parent
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path in sorted(package.rglob("*")):
+            if path.is_file() and path.suffix not in (".covey", ".pyc") and not _is_scratch(path):
+                undated = zipfile.ZipInfo(f"covey/onboard/{path.relative_to(package)}")
+                archive.writestr(undated, path.read_bytes())
+    return PayloadFile("covey_onboard.zip", content.getvalue())
+
+
+def _is_scratch(path: Path) -> bool:
+    """Whether Python or an editor has left this file, which must not change a release's id."""
+    return path.parent.name == "__pycache__" or path.name.startswith(".") or path.name.endswith("~")
+
+
+def pack(platform: Platform, policy: str | Path | None, out: Path, force: bool = False) -> Payload:
+    """Write a payload's tar file."""
+    source = policy_file.locate(policy or DEFAULT_POLICY)
+    checked_policy = policy_file.read(source)
+    check_writable(out, force, [source])
+    payload = build_payload(platform, checked_policy)
+
+    files = [*payload.wheels, payload.policy_file]
+    index = _Index(platform, {file.name: file.sha256 for file in files})
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        for file in PayloadFile(INDEX, msgspec.json.encode(index)), *files:
+            member = tarfile.TarInfo(file.name)
+            member.size = len(file.content)
+            archive.addfile(member, io.BytesIO(file.content))
+    write_atomically(out, content.getvalue())
+    return payload
 
 
 def read_payload(path: Path) -> Payload:
-    damaged = "Copy it again, or make it again with `deploy pack`."
+    cure = "Copy it again, or make it again with `deploy pack`."
     try:
-        with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
-            if sum(member.size for member in archive) > MAX_BYTES:
-                raise CoveyError(f"{path} holds more than a payload may: {MAX_BYTES >> 20} MB.")
-            members = {m.name: (archive.extractfile(m) or io.BytesIO()).read() for m in archive if m.isfile()}
+        members = _read_tar(path)
         index = decode_versioned(members[INDEX], _Index, FORMAT, path)
-        parts = {name: Part(name, members[name]) for name in [*index.checksums, POLICY]}
+        files = {name: PayloadFile(name, members[name]) for name in [*index.checksums, POLICY]}
     except (tarfile.TarError, KeyError, msgspec.DecodeError):
-        raise CoveyError(f"{path} is cut off, or is not a Covey payload. {damaged}") from None
-    for name, part in parts.items():
-        if part.sha256 != index.checksums.get(name):
-            raise CoveyError(f"{path} was altered: {name} does not match its checksum. {damaged}")
-    policy = policy_file.unpack(parts[POLICY].content, path)
-    return Payload(index.platform, [part for part in parts.values() if part.is_wheel], policy)
+        raise CoveyError(f"{path} is cut off, or is not a Covey payload. {cure}") from None
+    for name, file in files.items():
+        if file.sha256 != index.checksums.get(name):
+            raise CoveyError(f"{path} was altered: {name} does not match its checksum. {cure}")
+
+    wheels = [file for name, file in files.items() if name.endswith(".whl") and not name.startswith(FORMAT_1_CODE)]
+    payload = Payload(index.platform, wheels, policy_file.unpack(files[POLICY].content, path))
+    if missing := sorted(pins(payload.platform).keys() - payload.versions.keys()):
+        raise CoveyError(f"{path} lacks {', '.join(missing)}, which this Covey needs. Run `deploy pack` again.")
+    return payload
 
 
-def _own_wheel() -> Part:
-    """The same code gives the same bytes."""
-    room, release = Path(onboard.__file__).parent, f"{OWN_WHEEL}-{version('covey')}"
-    files = {f"covey/onboard/{path.relative_to(room)}": path.read_bytes() for path in sorted(room.rglob("*.py"))}
-    info = f"{release}.dist-info"
-    files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {OWN_WHEEL}\nVersion: {version('covey')}\n".encode()
-    files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: covey\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    digests = {name: base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode() for name, data in files.items()}
-    rows = [f"{name},sha256={digest.rstrip('=')},{len(files[name])}\n" for name, digest in digests.items()]
-    files[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as wheel:
-        for name, data in files.items():
-            wheel.writestr(zipfile.ZipInfo(name), data)
-    return Part(f"{release}-py3-none-any.whl", content.getvalue())
-
-
-def _dependencies(platform: Platform) -> list[Part]:
-    requirements = platform.requirements()
-    key = hashlib.sha256(" ".join(requirements).encode()).hexdigest()[:8]
-    folder = cache_folder("wheels") / f"{platform.machine}-{platform.python}-{key}"
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, OLDEST_GLIBC[1] + 1))]
-        flags = ["--no-deps", "--only-binary=:all:", f"--python-version={platform.python}", "--retries=1"]
-        flags += [f"--platform={tag}_{platform.machine}" for tag in tags]
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            command = [sys.executable, "-m", "pip", "download", f"--dest={scratch}/wheels", *flags, *requirements]
-            done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-            if done.returncode:
-                raise CoveyError(
-                    f"The wheels for {platform} could not be fetched ({done.stderr.strip().splitlines()[-1]}). "
-                    "Run `deploy pack` where there is internet, and give its file to --payload."
-                )
-            if not folder.is_dir():
-                Path(scratch, "wheels").rename(folder)
-    return [Part(path.name, path.read_bytes()) for path in sorted(folder.glob("*.whl"))]
+def _read_tar(path: Path) -> dict[str, bytes]:
+    with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
+        if sum(member.size for member in archive) > MAX_BYTES:
+            raise CoveyError(f"{path} holds more than a payload may: {MAX_BYTES >> 20} MB.")
+        members = {}
+        for member in archive:
+            if member.isfile() and (content := archive.extractfile(member)):
+                members[member.name] = content.read()
+        return members

@@ -1,61 +1,79 @@
-"""What kind of machine this is."""
+"""What kind of machine the vehicle's board is, and which addresses and disk space it has."""
 
 from __future__ import annotations
 
+import errno
 import os
 import platform
 import re
-import shutil
 import socket
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-
-class Refusal(Exception):
-    """Its message is for the user."""
-
-
-def run(*command: str, text: str = "", timeout_s: float = 900) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(command, input=text, capture_output=True, text=True, errors="replace", timeout=timeout_s)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return subprocess.CompletedProcess(command, 127, "", str(error))
-
-
-def last_words(done: subprocess.CompletedProcess[str]) -> str:
-    return (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
+from .system import Refusal, read_text, run
 
 
 def describe() -> dict[str, Any]:
-    tegra = re.match(r"# R(\d+) \(release\), REVISION: (\d+)", _read("/etc/nv_tegra_release"))
-    client, *_ = os.environ.get("SSH_CONNECTION", "").split() or [""]
+    """The fields of `deploy.targets.Board`."""
+    model = read_text("/proc/device-tree/model").rstrip("\0")
+    tegra = re.match(r"# R(\d+) \(release\), REVISION: (\d+)", read_text("/etc/nv_tegra_release"))
     return {
-        "model": _read("/proc/device-tree/model").rstrip("\0") or f"{platform.system()} {platform.machine()}",
+        "model": model or f"{platform.system()} {platform.machine()}",
         "machine": platform.machine(),
         "l4t": [int(number) for number in tegra.groups()] if tegra else None,
         "python": sys.version_info[:2],
         "glibc": [int(number) for number in re.findall(r"\d+", platform.libc_ver()[1])[:2]],
-        "free_bytes": shutil.disk_usage("." if Path("releases").is_dir() else Path.home()).free,
+        "free_bytes": free_bytes("releases"),
         "root": os.geteuid() == 0,
         "systemd": run("systemctl", "--user", "show-environment").returncode == 0,
-        "client": client,
+        "client": os.environ.get("SSH_CONNECTION", "").partition(" ")[0],
+        "identity": _identity(),
+        "home": str(Path.home().resolve()),
     }
 
 
-def free_port(host: str) -> int:
-    """Also shows that `host` is an address of this machine."""
+def _identity() -> str:
+    """The same for every login to one board, by whatever name or address.
+
+    /etc/machine-id would not do, since boards that were cloned from one image share it. The network namespace tells
+    apart containers that run on one kernel.
+    """
+    boot_id = read_text("/proc/sys/kernel/random/boot_id").strip()
+    namespace = Path("/proc/self/ns/net")
+    return f"{boot_id} {namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def free_bytes(folder: str) -> int:
+    """The space for new files in a folder of ours, or in the home folder if that one does not exist yet."""
+    disk = os.statvfs(folder if Path(folder).is_dir() else Path.home())
+    out_of_inodes = disk.f_files > 0 and disk.f_favail == 0
+    if out_of_inodes or disk.f_flag & os.ST_RDONLY:
+        return 0
+    return disk.f_bavail * disk.f_frsize
+
+
+def has_address(host: str) -> bool:
     with socket.socket() as listener:
-        try:
-            listener.bind((host, 0))
-        except OSError:
-            raise Refusal(f'{host} is not one of its addresses. Give it radio = "IP" in the fleet file.') from None
+        return _try_to_bind(listener, host)
+
+
+def free_port(host: str) -> int:
+    """Raises Refusal if `host` is not an address of this board."""
+    with socket.socket() as listener:
+        if not _try_to_bind(listener, host):
+            raise Refusal(
+                f"{host} is not one of the vehicle's addresses. Has its IP address changed? "
+                'Give it radio = "IP" in the fleet file, with an address that it has now.'
+            )
         return int(listener.getsockname()[1])
 
 
-def _read(path: str) -> str:
+def _try_to_bind(listener: socket.socket, host: str) -> bool:
     try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""
+        listener.bind((host, 0))
+    except OSError as error:
+        if error.errno != errno.EADDRNOTAVAIL:
+            raise
+        return False
+    return True

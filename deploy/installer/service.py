@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import getpass
-import json
-import socket
 import time
 from pathlib import Path
-from typing import Any
 
-from .board import Refusal, last_words, run
-from .releases import write
+from .system import Refusal, failure_cause, last_line, read_text, run, write_file
 
+JOURNAL_LINE_BYTES = 48 << 10
+"""journald cuts a longer line into pieces of this size."""
 NAME = "covey.service"
 UNIT = """\
 [Unit]
@@ -35,32 +33,35 @@ WantedBy=default.target
 
 
 def allow_at_boot() -> None:
-    """A user's services run without a login only if the user lingers. This is all that can need sudo, and once."""
+    """A user's services run without a login only if the user lingers. This is all that can need sudo, and only once."""
     user = getpass.getuser()
     if "Linger=yes" in run("loginctl", "show-user", user, "--property=Linger").stdout:
         return
-    enable = "loginctl", "--no-ask-password", "enable-linger", user
+    enable = ["loginctl", "--no-ask-password", "enable-linger", user]
     if run(*enable).returncode and run("sudo", "-n", *enable).returncode:
-        raise Refusal(f"Its node could not start at boot. Run this on it once: sudo loginctl enable-linger {user}")
+        raise Refusal(
+            f"The node could not start at boot. Run this on the vehicle once: sudo loginctl enable-linger {user}"
+        )
+
+
+def is_installed() -> bool:
+    return read_text(_unit_file()) == UNIT
 
 
 def restart() -> None:
     """Returns once the node has flown its first tick."""
-    unit = Path.home() / ".config/systemd/user" / NAME
-    if not unit.exists() or unit.read_text() != UNIT:
-        unit.parent.mkdir(parents=True, exist_ok=True)
-        write(unit, UNIT, 0o644)
+    if not is_installed():
+        _unit_file().parent.mkdir(parents=True, exist_ok=True)
+        write_file(_unit_file(), UNIT, 0o644)
+    for arguments in ["daemon-reload"], ["enable", NAME]:
+        process = run("systemctl", "--user", *arguments)
+        if process.returncode:
+            raise Refusal(f"The node did not start: {failure_cause(process)}")
+
     began_s = int(time.time())
-    for words in ["daemon-reload"], ["enable", NAME], ["restart", NAME]:
-        if (done := run("systemctl", "--user", *words)).returncode:
-            raise Refusal(f"Its node did not start: {(words[0] == 'restart' and _cause(began_s)) or last_words(done)}")
-
-
-def _cause(since_s: int) -> str:
-    """The node's last words in this start, or else how systemd saw it end."""
-    said = run("journalctl", "--identifier=covey", f"--since=@{since_s}", "--output=cat", "--quiet").stdout
-    ending = run("systemctl", "--user", "show", NAME, "--property=Result,ExecMainStatus").stdout
-    return "".join(said.strip().splitlines()[-1:]) or ", ".join(ending.split())
+    process = run("systemctl", "--user", "restart", NAME)
+    if process.returncode:
+        raise Refusal(f"The node did not start: {_last_log_line(began_s) or _exit_status() or failure_cause(process)}")
 
 
 def remove() -> None:
@@ -69,19 +70,25 @@ def remove() -> None:
 
 def journal(lines: int) -> str:
     """A user can read their own journal only where it is kept on disk."""
-    done = run("journalctl", f"--user-unit={NAME}", f"--lines={lines}", "--no-pager", "--quiet")
-    cure = "To keep one, run `sudo mkdir /var/log/journal` on the vehicle, and reboot it."
-    return done.stdout or f"Its journal is empty, or this user may not read it. {cure}\n"
+    process = run("journalctl", f"--user-unit={NAME}", f"--lines={lines}", "--no-pager", "--quiet")
+    return process.stdout or (
+        "The vehicle's journal is empty, or this user may not read it. "
+        "To keep one, run `sudo mkdir /var/log/journal` on the vehicle, and reboot it.\n"
+    )
 
 
-def ask(order: str = "") -> dict[str, Any] | None:
-    """What the running node says of itself, or to an order, if it answers."""
-    try:
-        with socket.socket(socket.AF_UNIX) as link:
-            link.settimeout(20 if order else 3)
-            link.connect("node.sock")
-            link.sendall(order.encode())
-            link.shutdown(socket.SHUT_WR)
-            return json.loads(link.makefile("rb").read()) or None
-    except (OSError, ValueError):
-        return None
+def _unit_file() -> Path:
+    return Path.home() / ".config/systemd/user" / NAME
+
+
+def _last_log_line(since_s: int) -> str:
+    process = run("journalctl", "--identifier=covey", f"--since=@{since_s}", "--output=cat", "--quiet")
+    lines = process.stdout.strip().splitlines()
+    while len(lines) > 1 and len(lines[-2].encode()) == JOURNAL_LINE_BYTES:
+        lines.pop()  # The cause is in the first piece of a long line.
+    return last_line(lines[-1]) if lines else ""
+
+
+def _exit_status() -> str:
+    process = run("systemctl", "--user", "show", NAME, "--property=Result,ExecMainStatus")
+    return ", ".join(process.stdout.split())

@@ -1,190 +1,230 @@
-"""Answers one command's requests: a line of JSON each, followed by any file's bytes."""
+"""The requests that a workstation can make of a vehicle during one command."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import fcntl
-import json
 import os
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
-from . import board, releases, service
-from .board import Refusal
+from ...onboard.node.control_client import ask
+from . import board, parts, releases, service
+from .hil_node import HilNode
+from .releases import CONTROL_SOCKET
+from .system import Refusal, read_text
 
-MARK = "covey-reply "
-"""Sets replies apart from whatever the user's shell prints at login."""
-SILENCE_S = 30
-"""After this long with no heartbeat the link counts as cut, which frees the lock."""
 HOME = Path.home() / "covey"
+STATUS_TIMEOUT_S = 3
+SILENCE_S = 30
+"""After this long with no heartbeat the connection counts as cut, and the session ends."""
+SILENCE_IN_START_S = 12
+"""The same during a start, when a UAV may be flying with nobody to recall it."""
 
 
 class Session:
-    """Its public methods are the requests."""
+    """A switch and a start each last only if they are committed. `close` undoes one that is not."""
 
     def __init__(self) -> None:
-        self.stack = contextlib.ExitStack()
-        self._before: list[str] | None = None  # what was active before a switch that is not yet committed
-        self._flight: tuple[subprocess.Popen[bytes], Path] | None = None
-        os.chdir(HOME if HOME.is_dir() else "/proc")  # where no relative path of ours exists
+        self._active_before_switch: list[str] | None = None
+        self._start_is_uncommitted = False
+        self._whole_parts: set[str] = set()
+        self._hil_node: HilNode | None = None
+        os.chdir(HOME if HOME.is_dir() else "/proc")  # None of our relative paths exists in /proc.
 
-    def state(self) -> dict[str, Any]:
-        return {"releases": [releases.summary(name) for name in releases.active()], "node": service.ask()}
+    @property
+    def silence_limit_s(self) -> int:
+        return SILENCE_IN_START_S if self._start_is_uncommitted else SILENCE_S
 
-    def lock(self) -> None:
-        for folder in HOME, HOME / releases.PARTS, HOME / releases.RELEASES:
-            folder.mkdir(mode=0o700, exist_ok=True)
-        os.chdir(HOME)
-        handle = os.open(HOME, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Refusal("Another flash, rollback or flight is using it. Try again when that has ended.") from None
-        releases.tidy(unused=False)
+    def close(self) -> None:
+        if self._start_is_uncommitted:
+            self.recall()
+        if self._hil_node:
+            self._hil_node.close()
+        if self._active_before_switch is not None:
+            with contextlib.suppress(Refusal):
+                self.restore(self._active_before_switch)
+
+    # Questions, which change nothing.
+
+    def describe_board(self) -> dict[str, Any]:
+        return board.describe()
+
+    def free_port(self, host: str) -> int:
+        return board.free_port(host)
+
+    def free_record_bytes(self) -> int:
+        return board.free_bytes("records")
+
+    def trusted_signer(self) -> str | None:
+        """The public key whose releases this vehicle takes, or None if it has never been flashed."""
+        return read_text(releases.SIGNERS).partition(" ")[2] if releases.SIGNERS.exists() else None
+
+    def installed_releases(self) -> list[dict[str, Any]]:
+        """The current release, then the previous one."""
+        return [releases.summary(name) for name in releases.active()]
+
+    def node_status(self) -> dict[str, Any]:
+        """Empty if the node does not answer."""
+        return ask(CONTROL_SOCKET, timeout_s=STATUS_TIMEOUT_S)
+
+    def missing_parts(self, checksums: list[str]) -> list[str]:
+        """A damaged part counts as missing."""
+        return [part for part in checksums if self._damaged_in_part(part)]
+
+    def damaged_files(self, name: str) -> list[str]:
+        """Every file of a release, its code included, that is not as it was flashed."""
+        damaged = releases.damaged_files(name)
+        if release := releases.description(name):
+            for part in release["wheels"]:
+                damaged += self._damaged_in_part(part)
+        if name in releases.active()[:1] and not service.is_installed():
+            damaged.append(service.NAME)
+        return damaged
 
     def check_disarmed(self, assume: bool) -> None:
-        """`assume` lets a node that cannot say pass. Nothing lets an armed one pass."""
-        armed = (service.ask() or {}).get("armed")
+        """With `assume`, a node that cannot say passes. An armed one never does."""
+        armed = self.node_status().get("armed")
         if armed:
-            raise Refusal("It is armed. Land and disarm it first.")
-        if armed is None and releases.active() and not assume:
-            raise Refusal(
-                "Its node cannot say whether it is armed. If you see that it is not, use --assume-disarmed NAME."
-            )
+            raise Refusal("The UAV is armed. Land and disarm it first.")
+        if armed is not None or assume or not releases.active():
+            return
+        cause = ""
+        release = releases.description(releases.current())
+        if release and not board.has_address(release["host"]):
+            cause = f": the vehicle's IP address has changed, and the node cannot listen at {release['host']}"
+        raise Refusal(
+            f"The node cannot say whether it is armed{cause}. If you see that the UAV is not, use "
+            "--assume-disarmed NAME."
+        )
 
-    lacks = staticmethod(releases.lacks)
-    receive = staticmethod(releases.receive)
-    free_port = staticmethod(board.free_port)
-    board = staticmethod(board.describe)
-    order = staticmethod(service.ask)
-    journal = staticmethod(service.journal)
+    def _damaged_in_part(self, part: str) -> list[str]:
+        """A session reads each whole part only once."""
+        damaged = [] if part in self._whole_parts else parts.damaged_files(part)
+        if not damaged:
+            self._whole_parts.add(part)
+        return damaged
 
-    def stage(self, **release: str) -> str:
-        name = releases.stage(**release)
+    # The steps of a flash, in their order.
+
+    def lock(self, wait_s: float = 0) -> None:
+        """Keep other flashes, rollbacks and flights off this vehicle until the session ends."""
+        for folder in HOME, HOME / parts.PARTS, HOME / releases.RELEASES:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        os.chdir(HOME)
+        descriptor = os.open(HOME, os.O_RDONLY)
+        deadline_s = time.monotonic() + wait_s
+        while not _try_to_lock(descriptor):
+            if time.monotonic() >= deadline_s:
+                raise Refusal("Another flash, rollback or flight is using the vehicle. Try again when it has ended.")
+            time.sleep(0.1)
+        releases.remove_unfinished()
+
+    def receive(self, sha256: str, content: bytes, unzip: bool) -> None:
+        parts.store(sha256, content, unzip)
+        self._whole_parts.add(sha256)
+
+    def stage(self, text: str, signature: str, signer: str, secret_key: str) -> str:
+        name = releases.stage(text, signature, signer, secret_key)
         service.allow_at_boot()
         return name
 
-    def switch(self, name: str, assume: bool) -> None:
-        """It goes back by itself unless `commit` follows."""
-        self.check_disarmed(assume)
+    def switch(self, name: str, assume_disarmed: bool) -> None:
+        """Make a staged release the current one, and restart the node on it."""
+        self.check_disarmed(assume_disarmed)
         before = releases.active()
-        if before[:1] == [name] and (service.ask() or {}).get("release") == name:
+        is_current = before[:1] == [name]
+        if is_current and self.node_status().get("release") == name and service.is_installed():
             return
-        self._before = before
-        releases.activate(before if before[:1] == [name] else [name, *before[:1]])
+        self._active_before_switch = before
+        if not is_current:
+            releases.activate([name, *before[:1]])
         service.restart()
 
-    def commit(self) -> None:
-        self._before = None
-        releases.tidy(unused=True)
+    def commit_switch(self) -> None:
+        self._active_before_switch = None
+        releases.remove_unused()
 
     def restore(self, names: list[str]) -> None:
         """Make these the current and the previous release again."""
-        switched, self._before = self._before is not None, None
-        if switched or releases.active() != names:  # the node that it replaces may never have started
-            self.check_disarmed(assume=True)
-            releases.activate(names)
-            service.restart() if names else service.remove()
+        has_switched = self._active_before_switch is not None
+        self._active_before_switch = None
+        names = names[:1] + [name for name in names[1:] if (releases.RELEASES / name).is_dir()]  # A commit removes it.
+        if not has_switched and releases.active() == names:
+            return
+        self.check_disarmed(assume=True)  # The node that is being replaced may never have started.
+        releases.activate(names)
+        if names:
+            service.restart()
+        else:
+            service.remove()
+
+    # Orders. The answer to each is empty if the node gives none.
+
+    def order(self, order: str) -> dict[str, Any]:
+        return ask(CONTROL_SOCKET, order)
+
+    def start(self) -> dict[str, Any]:
+        self._start_is_uncommitted = True
+        return self.order("start")
+
+    def commit_start(self) -> None:
+        self._start_is_uncommitted = False
+
+    def recall(self) -> dict[str, Any]:
+        answer = self.order("recall")
+        if answer.get("done"):
+            self._start_is_uncommitted = False
+        return answer
+
+    # Benchmarks, and flights of `covey hil --fleet`.
 
     def bench(self, flags: list[str]) -> Any:
-        return releases.bench(self._current(), flags)
+        return releases.bench(releases.current(), flags)
 
-    def fly(self, swarm: str, agent: int, secret: str) -> None:
-        """Start a further node on the current release, in a folder that goes when this session does."""
-        release = releases.RELEASES / self._current()
-        scratch = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="covey-flight-")))
-        shutil.copyfile(release / releases.POLICY, scratch / releases.POLICY)
-        releases.write(scratch / "swarm.toml", swarm)
-        releases.write(scratch / "node.key", secret)
-        node = (
-            "node",
-            str(scratch / "swarm.toml"),
-            "--key",
-            str(scratch / "node.key"),
-            "--agent",
-            str(agent),
-            "--launched",
-        )
-        with (scratch / "log").open("wb") as log:
-            process = subprocess.Popen(
-                ["sh", str(release / "covey"), *node], stdin=subprocess.PIPE, stdout=log, stderr=log
-            )
-        self._flight = process, scratch
-        self.stack.callback(self.land)
+    def start_hil_node(self, swarm: str, agent: int, secret_key: str) -> None:
+        self._hil_node = HilNode(swarm, agent, secret_key)
 
-    def trouble(self) -> str | None:
-        if self._flight is None or (code := self._flight[0].poll()) is None:
-            return None
-        last = (self._flight[1] / "log").read_text(errors="replace").strip().splitlines()[-1:]
-        return ": ".join([f"ended with exit code {code}", *last])
+    def hil_node_exit(self) -> dict[str, Any] | None:
+        return self._hil_node.exit_report() if self._hil_node else None
 
-    def land(self) -> None:
-        if self._flight:
-            self._flight[0].terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._flight[0].wait(3)
-            self._flight[0].kill()
+    def stop_hil_node(self) -> None:
+        if self._hil_node:
+            self._hil_node.stop()
 
-    def records(self) -> list[str]:
-        """Those of this session's flight if it had one, or else the service's."""
-        return sorted(str(path.relative_to(self._records())) for path in self._records().glob("agent-*/*.mcap"))
+    # Logs and records. A file comes as Base64, or as None if it is gone.
 
-    def read_record(self, name: str) -> str | None:
-        with contextlib.suppress(FileNotFoundError):  # the node may have made room meanwhile
-            return base64.b64encode((self._records() / name).read_bytes()).decode()
-        return None
+    def journal(self, lines: int) -> str:
+        return service.journal(lines)
 
-    def read_policy(self) -> str | None:
-        current = [releases.RELEASES / name / releases.POLICY for name in releases.active()[:1]]
-        return base64.b64encode(current[0].read_bytes()).decode() if current else None
+    def record_files(self) -> list[str]:
+        """The segments and policies of this session's own node if it has one, or else of the service's."""
+        return sorted(str(path.relative_to(self._records)) for path in self._records.glob("agent-*/*"))
 
+    def read_record_file(self, name: str) -> str | None:
+        return _read_base64(self._records / name)
+
+    def read_policies(self) -> list[str | None]:
+        """The current release's policy, then the previous one's."""
+        return [_read_base64(releases.RELEASES / name / parts.POLICY) for name in releases.active()]
+
+    @property
     def _records(self) -> Path:
-        return (self._flight[1] if self._flight else HOME) / "records"
-
-    def _current(self) -> str:
-        if not releases.active():
-            raise Refusal("It has no release. Install one with `deploy flash`.")
-        return releases.active()[0]
-
-    def close(self) -> None:
-        with self.stack:
-            if self._before is not None:
-                with contextlib.suppress(Refusal):
-                    self.restore(self._before)
+        return (self._hil_node.folder if self._hil_node else HOME) / "records"
 
 
-def serve() -> None:
-    def cut(number: int, frame: object) -> None:
-        raise EOFError
+def _try_to_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
-    def read(size: int | None = None) -> bytes:
-        signal.alarm(SILENCE_S)
-        content = sys.stdin.buffer.readline() if size is None else sys.stdin.buffer.read(size)
-        signal.alarm(0)
-        if not content:
-            raise EOFError
-        return content
 
-    signal.signal(signal.SIGALRM, cut)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    with contextlib.closing(Session()) as session, contextlib.suppress(EOFError, BrokenPipeError):
-        while True:
-            if (line := read()) == b"\n":
-                continue
-            request, arguments, size = json.loads(line)
-            if size is not None:
-                pieces = [read(min(1 << 16, size - start)) for start in range(0, size, 1 << 16)]
-                arguments["content"] = b"".join(pieces)
-            try:
-                reply = {"result": getattr(session, request)(**arguments)}
-            except Refusal as error:
-                reply = {"error": str(error)}
-            except OSError as error:
-                reply = {"error": f"{error.strerror or error} ({error.filename or HOME})."}
-            print(f"\n{MARK}{json.dumps(reply)}", flush=True)
+def _read_base64(path: Path) -> str | None:
+    try:
+        return base64.b64encode(path.read_bytes()).decode()
+    except FileNotFoundError:  # The node removes its oldest records as it needs space.
+        return None
