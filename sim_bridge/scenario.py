@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..onboard.errors import CoveyError, unknown
 from ..worlds import NAMES, SettingValues, WorldSource, is_own, make_world, world_name
@@ -50,7 +50,8 @@ class Scenario:
         from .episodes import world_for
 
         if manifest is None:
-            return make_world(self.world or DEFAULT_WORLD, self.settings, self.agents, self.fixed)
+            world = DEFAULT_WORLD if self.world is None else self.world
+            return make_world(world, self.settings, self.agents, self.fixed)
         return world_for(manifest, self.world, self.agents, self.settings, self.fixed)
 
 
@@ -94,7 +95,7 @@ def make_scenario(
 def check_number(name: str, value: object, low: float, high: float, whole: bool = False) -> Any:
     """The value as a plain int or float, if it is a number within these limits."""
     kind = numbers.Integral if whole else numbers.Real
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= cast(float, value) <= high:
         raise CoveyError(
             f"{name} cannot be {value!r}. Give a {'whole number' if whole else 'number'} from {low} to {high}."
         )

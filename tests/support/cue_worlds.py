@@ -132,3 +132,20 @@ class Offset(Cue):
     def reward(self, agent, action):
         assert self.action_space(agent).contains(action)
         return super().reward(agent, action - self.start)
+
+
+class Latecomer(Cue):
+    """uav_1 joins late in a long episode."""
+
+    max_cycles = 300
+
+    def reset(self, seed=None, options=None):
+        result = super().reset(seed, options)
+        self.agents = ["uav_0"]
+        return result
+
+    def step(self, actions):
+        result = super().step(actions)
+        if self.steps == 250:
+            self.agents = list(self.possible_agents)
+        return result

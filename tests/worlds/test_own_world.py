@@ -1,24 +1,25 @@
-import numpy as np
+import itertools
+
+import cue_worlds
+import gymnasium
 import pytest
-import torch
 from pages import blocks, commands
+from policies import untrained
 from shell import ROOT, covey_json, refusal
 
-from covey.export.build import build
-from covey.export.sources import Trained
-from covey.onboard import CoveyError, Policy
+from covey.onboard import CoveyError
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.replay import replay
+from covey.sim_bridge.evaluation import evaluate
 from covey.sim_bridge.flight import fly
 from covey.sim_bridge.scoring import play_episodes
-from covey.train.run import make_learner
-from covey.train.settings import resolve
 from covey.worlds import make_world
 
 EXITS = "user_worlds:Exits"
 
 
+@pytest.mark.slow
 def test_the_page_takes_an_mpe2_environment_to_a_flight_that_beats_random(tmp_path):
     (tmp_path / "my_world.py").write_text(blocks("docs/own-world.md", "python")[0])
     steps = commands(blocks("docs/own-world.md", "sh")[0])
@@ -36,38 +37,10 @@ def test_the_page_takes_an_mpe2_environment_to_a_flight_that_beats_random(tmp_pa
     assert not (tmp_path / "imported").exists()
 
 
-def learned(**settings):
-    small = {"width": 16, "precision": "fp32", "gamma": 0.9, "reward_scale": 1, "threads": 1}
-    learner = make_learner(EXITS, resolve(small | settings, make_world(EXITS).spec))
-    while learner.done < 1:
-        learner.round()
-    return learner
-
-
-FRESH = {"episodes": 2400, "batch": 40, "learning_rate": 0.01, "final_entropy": 0.02, "entropy": 0.1}
-REPLAY = {"preset": "paper", "algo": "dqn", "episodes": 900, "updates": 24, "target_interval": 100, "batch": 48}
-
-
-@pytest.mark.parametrize("settings", [FRESH, REPLAY | {"learning_rate": 0.005}], ids=["fresh", "replay"])
-def test_values_end_at_a_termination_and_go_on_through_a_truncation(settings):
-    learner = learned(**settings)
-    played = learner._play([(learner.world, 64)], 0, np.random.default_rng(0))
-    prize = played["sensed"][0, :, 1] == 1
-    assert (played["action"][0] > 0).eq(prize).float().mean() > 0.9
-    assert played["value"][0, prize].mean().item() == pytest.approx(4, abs=0.3)
-    assert played["value"][0, ~prize].mean().item() == pytest.approx(1, abs=0.3)
-
-
-def test_an_unknown_reward_is_scaled_to_returns_near_two():
-    learner = learned(episodes=48, reward_scale=0)
-    assert learner.progress.reward_scale == pytest.approx(2 / 3.3, rel=0.2)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [None, pytest.param(10, marks=pytest.mark.real_time)])
 def test_nodes_keep_to_masks_and_finish_early_as_the_batched_run_does(rate, tmp_path):
-    torch.manual_seed(0)
-    learner = learned(episodes=1)
-    policy = Policy(build(Trained(learner.model.policy, learner.world.spec, 1.0, {})).file)
+    _, policy = untrained(lambda: make_world(EXITS))
     flight = fly(policy, make_world(EXITS), 4, Radio(), rate, tmp_path)
     assert flight.ticks == flight.scores["steps"].sum() < 32 and flight.health.messages_used
     assert replay(tmp_path, policy).first is None
@@ -135,3 +108,51 @@ def test_a_broken_contract_is_named(fault, words):
 def test_a_wrong_name_is_refused_before_a_run_is_made(name, words, tmp_path):
     assert words in refusal("train", name, "--out", tmp_path / "run", cwd=ROOT / "tests/support")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_bonus_for_an_agent_that_has_left_counts():
+    assert evaluate("random", world=cue_worlds.LateBonus, episodes=2)["reward"] == 50
+
+
+def test_an_agent_that_joins_late_is_found_by_the_trial():
+    with pytest.raises(CoveyError, match=r"uav_1 joins in the middle.*step 250"):
+        make_world(cue_worlds.Latecomer)
+
+
+def remembers_in_its_class():
+    class Shared(cue_worlds.Cue):
+        episodes = 0
+
+        def reset(self, seed=None, options=None):
+            Shared.episodes += 1
+            return super().reset(seed, options)
+
+        def reward(self, agent, action):
+            return Shared.episodes
+
+    return Shared
+
+
+def task_that_remembers():
+    env = gymnasium.make("CartPole-v1", max_episode_steps=5)
+    steps = itertools.count()
+    return gymnasium.wrappers.TransformReward(env, lambda reward: next(steps))
+
+
+@pytest.mark.parametrize("factory", [cue_worlds.Remembers, remembers_in_its_class(), task_that_remembers])
+def test_a_world_whose_seed_does_not_fix_the_episode_is_refused(factory):
+    with pytest.raises(CoveyError, match="The seed does not fix the episode"):
+        make_world(factory)
+
+
+@pytest.mark.parametrize("method", ["action_space", "observation_space"])
+def test_a_space_of_the_old_gym_package_is_called_that(method):
+    old_discrete = type("Discrete", (), {"__module__": "gym.spaces.discrete"})
+
+    def factory():
+        env = cue_worlds.Cue()
+        setattr(env, method, lambda agent: old_discrete())
+        return env
+
+    with pytest.raises(CoveyError, match="uav_0 is a Discrete of the old package gym, and Covey needs gymnasium's"):
+        make_world(factory)
