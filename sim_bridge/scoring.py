@@ -13,7 +13,7 @@ from ..onboard.policy.choice import agent_key
 from ..onboard.policy.keyed_random import uniform
 from ..onboard.policy.loading import Policy
 from ..onboard.radio.model import Radio
-from ..worlds.contract import Array, Scores, World, is_over, join_scores
+from ..worlds.contract import Array, Scores, World, action_counts, is_over, join_scores
 from .batched import BatchedSwarm
 from .episodes import first_tick
 
@@ -86,7 +86,7 @@ class _RandomSwarm:
     def __init__(self, world: World, batch: range, seed: int) -> None:
         spec = world.spec
         self._world = world
-        self._action_counts = np.array([group.actions for group in spec.groups])[spec.membership()]
+        self._action_counts = action_counts(spec)
         self._keys = agent_key(seed, np.arange(spec.agents, dtype=np.uint64))
         self._ticks = first_tick(np.array(batch, np.uint64), spec.steps)[:, None]
 

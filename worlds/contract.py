@@ -147,6 +147,11 @@ def episode_seed(seed: int, episode: int) -> int:
     return int(episode_random(seed, episode).integers(1 << 31))
 
 
+def action_counts(spec: WorldSpec) -> Array:
+    """Each agent's number of actions [agents]."""
+    return np.array([group.actions for group in spec.groups])[spec.membership()]
+
+
 def check_actions(actions: Array, copies: int, counts: Array) -> None:
     """Refuse actions with which a kernel would read past its tables. `counts` has each agent's number of actions."""
     if actions.shape != (copies, len(counts)) or actions.min() < HOLD or (actions >= counts).any():

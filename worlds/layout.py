@@ -1,4 +1,7 @@
-"""Where each value of a vector points on the map, which says how it changes when the map is turned or mirrored."""
+"""Where each value of a vector points on the map, which says how it changes when the map is turned or mirrored.
+
+A *ring* is eight values, one for each direction of the compass. A *scalar* is one value that points nowhere.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +14,8 @@ from ..onboard.tasks.uav_mbs import DIRECTIONS as DIRECTIONS
 
 @dataclass(frozen=True)
 class Layout:
+    """Layouts are joined with `+` and repeated with `*`, as lists are."""
+
     parts: tuple[NDArray[Any], ...] = ()
     """Each is [values, 2]: offsets that the square's symmetries send to one another."""
 
@@ -26,10 +31,12 @@ class Layout:
 
 
 def pattern(offsets: ArrayLike) -> Layout:
+    """The layout of one value for each of these offsets [values, 2]."""
     return Layout((np.asarray(offsets, float),))
 
 
-RING, SCALAR = pattern(DIRECTIONS), pattern([(0, 0)])
+RING = pattern(DIRECTIONS)
+SCALAR = pattern([(0, 0)])
 
 
 def square(radius: int) -> NDArray[np.int64]:
@@ -38,16 +45,16 @@ def square(radius: int) -> NDArray[np.int64]:
     return np.array([(dx, dy) for dx in span for dy in span])
 
 
-def ring_squares(offsets: NDArray[Any], radius: float) -> NDArray[Any]:
+def squared_distances_to_ring(offsets: NDArray[Any], radius: float) -> NDArray[Any]:
     """offsets [..., 2] -> [..., 8]: the squared distance to each point of a ring."""
     return np.asarray(((offsets[..., None, :] - radius * DIRECTIONS) ** 2).sum(-1))
 
 
 def bumps(offsets: NDArray[Any], radius: float, sigma: float) -> NDArray[Any]:
     """offsets [..., 2] -> [..., 8]: a Gaussian around each point of a ring."""
-    return np.asarray(np.exp(-ring_squares(offsets, radius) / (2 * sigma**2)))
+    return np.asarray(np.exp(-squared_distances_to_ring(offsets, radius) / (2 * sigma**2)))
 
 
 def picks(offsets: NDArray[Any], chosen: NDArray[Any]) -> NDArray[Any]:
-    """[offsets, chosen]: 1 where they are the same cell."""
+    """A matrix [offsets, chosen] that picks the chosen cells out of a view: 1 where they are the same cell."""
     return np.asarray((offsets[:, None] == chosen).all(-1), float)

@@ -38,7 +38,7 @@ def test_ctc_moves_picks_deposits_and_observes_as_the_authors():
         for name in "cell", "carried", "treasure":
             getattr(state, name)[0] = recorded[name][step]
         state.points[0, ..., :2] = recorded["resource"][step]
-        ctc.draw_chart(state, world._chart)
+        ctc.count_contents(state, world._contents)
         np.testing.assert_array_equal(world.observe()[0, :30], recorded["hunter_observation"][step])
         np.testing.assert_array_equal(world.observe()[0, 30:, :259], recorded["bank_observation"][step])
         np.testing.assert_allclose(world.step(recorded["action"][None, step])[0], recorded["reward"][step], atol=1e-6)

@@ -9,8 +9,13 @@ from ...onboard.errors import CoveyError
 from ...onboard.policy.world_spec import Group, Team, WorldSpec
 
 BITS = 7
-STAY, PICK, DEPOSIT = 4, 5, 6
-HUNTER_CHANNELS, BANK_CHANNELS = 7, 5
+# The actions that follow the four moves. Only hunters have the last two.
+STAY = 4
+PICK = 5
+DEPOSIT = 6
+# How many kinds of thing each sees in a cell.
+HUNTER_CHANNELS = 7
+BANK_CHANNELS = 5
 
 
 class CtcSettings(Struct, frozen=True):
@@ -21,7 +26,7 @@ class CtcSettings(Struct, frozen=True):
     blue_banks: Team = 10
     size: Annotated[int, Meta(ge=2, le=110)] = 34
     resources: Annotated[int, Meta(ge=1, le=10_000)] = 5
-    """Of each colour."""
+    """The number of resource points of each colour."""
     steps: Annotated[int, Meta(ge=1, le=1_000_000)] = 500
     r_obs: Annotated[int, Meta(ge=1, le=16)] = 3
     r_com: Annotated[int, Meta(ge=0, le=10_000)] = 5
@@ -36,7 +41,8 @@ class CtcSettings(Struct, frozen=True):
         if agents < 3:
             raise CoveyError(f"CTC needs a hunter and a bank of each colour, so 3 agents at least, not {agents}.")
         ratio = agents / (self.hunters + self.red_banks + self.blue_banks)
-        red, blue = (max(1, int(banks * ratio)) for banks in (self.red_banks, self.blue_banks))
+        red = max(1, int(self.red_banks * ratio))
+        blue = max(1, int(self.blue_banks * ratio))
         return {
             "hunters": agents - red - blue,
             "red_banks": red,
@@ -46,10 +52,12 @@ class CtcSettings(Struct, frozen=True):
         }
 
     def spec(self) -> WorldSpec:
-        cells, place = (2 * self.r_obs + 1) ** 2, (("x", BITS), ("y", BITS))
-        bank = (*place, ("view", cells * BANK_CHANNELS))
+        cells = (2 * self.r_obs + 1) ** 2
+        position = ("x", BITS), ("y", BITS)
+        hunter = (*position, ("view", cells * HUNTER_CHANNELS), ("carried", 2))
+        bank = (*position, ("view", cells * BANK_CHANNELS))
         groups = (
-            Group("hunter", self.hunters, (*place, ("view", cells * HUNTER_CHANNELS), ("carried", 2)), DEPOSIT + 1),
+            Group("hunter", self.hunters, hunter, DEPOSIT + 1),
             Group("red_bank", self.red_banks, bank, STAY + 1),
             Group("blue_bank", self.blue_banks, bank, STAY + 1),
         )

@@ -10,7 +10,7 @@ import numpy as np
 from ...onboard.errors import CoveyError
 from ...onboard.node.vehicle import MAX_COORDINATE
 from ...onboard.policy.world_spec import HOLD, Group, WorldSpec
-from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_seed
+from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, action_counts, episode_seed
 from ..spaces import MASK_KEY
 from .environment import ByAgent, Environment, StepResult, of_agent
 from .factory import users_code
@@ -51,7 +51,7 @@ class OwnWorld(World):
             self.spec = msgspec.convert(msgspec.to_builtins(spec), WorldSpec)
         except msgspec.ValidationError as error:
             raise CoveyError(f"{name} is past what a policy file holds: {error}.") from None
-        self._action_counts = np.array([group.actions for group in groups])[self.spec.membership()]
+        self._action_counts = action_counts(self.spec)
 
     def _add_copy(self, like: tuple[Group, ...]) -> None:
         environment = Environment(self._make_env())

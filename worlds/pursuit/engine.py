@@ -1,4 +1,4 @@
-"""Copies of magent2's adversarial_pursuit_v4, with our view and counts. Side 0 are the predators, side 1 the prey."""
+"""Copies of magent2's adversarial_pursuit_v4, with Covey's view and counts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,20 +13,25 @@ from ..kernel import kernel
 from .settings import BITS, WALL_SHARE, PursuitSettings
 
 _CHANNELS = 0, 1, 3
-"""Walls, the agent's side, the other. The engine's two channels of health repeat these, since nobody is hurt."""
+"""Walls, the agent's side and the other side. The engine's two channels of health repeat these: nobody is hurt."""
+_MOST_LISTED_WALLS = 9000
+"""The engine lists its walls into a buffer of 10,000, without checking."""
 
 
 class Engines:
+    """One game for each copy. Lists are by side: PREDATORS, then PREY."""
+
     def __init__(self, settings: PursuitSettings, randoms: Sequence[np.random.Generator]) -> None:
-        self._sides, self._size = settings.sides(), settings.size
-        self._places = [side.view()[0] for side in self._sides]
-        self.games = [self._game(settings, int(random.integers(1 << 31))) for random in randoms]
+        self._sides = settings.sides()
+        self._size = settings.size
+        self._view_indices = [side.view().indices for side in self._sides]
+        self.games = [self._new_game(settings, int(random.integers(1 << 31))) for random in randoms]
         self.cells = [np.zeros((len(randoms), side.agents, 2), np.int64) for side in self._sides]
         """For each side, the corner of each body that is nearest to the origin."""
         self.rewards = [np.zeros((len(randoms), side.agents), np.float32) for side in self._sides]
-        self._read()
+        self._read_games()
 
-    def _game(self, settings: PursuitSettings, seed: int) -> Any:
+    def _new_game(self, settings: PursuitSettings, seed: int) -> Any:
         config = get_config(settings.size, False, seed, **default_reward_args)
         config.agent_type_dict["predator"]["view_range"] = magent2.gridworld.CircleRange(settings.r_obs)
         game = magent2.GridWorld(config)
@@ -37,35 +42,39 @@ class Engines:
         return game
 
     def step(self, predators: Array, prey: Array) -> None:
-        for game, *actions in zip(self.games, predators.astype(np.int32), prey.astype(np.int32), strict=True):
-            for handle, its in zip(game.get_handles(), actions, strict=True):
-                game.set_action(handle, its)
+        """Take each side's actions [copies, agents]."""
+        for game, *by_side in zip(self.games, predators.astype(np.int32), prey.astype(np.int32), strict=True):
+            for handle, actions in zip(game.get_handles(), by_side, strict=True):
+                game.set_action(handle, actions)
             game.step()
-        self._read()
+        self._read_games()
 
-    def _read(self) -> None:
+    def _read_games(self) -> None:
         for copy, game in enumerate(self.games):
             for side, handle in enumerate(game.get_handles()):
-                self.cells[side][copy], self.rewards[side][copy] = game.get_pos(handle), game.get_reward(handle)
+                self.cells[side][copy] = game.get_pos(handle)
+                self.rewards[side][copy] = game.get_reward(handle)
             game.clear_dead()  # which also clears the rewards
 
     def walls(self) -> Array:
-        """The first copy's [n, 2]. The engine lists them into a buffer of 10,000, so a larger map goes without."""
-        size = self._size
-        return np.array(self.games[0]._get_walls_info()) if 4 * size + WALL_SHARE * size**2 < 9000 else np.zeros((0, 2))
+        """The first copy's walls [n, 2], or none on a map that has too many to list."""
+        if 4 * self._size + WALL_SHARE * self._size**2 >= _MOST_LISTED_WALLS:
+            return np.zeros((0, 2))
+        return np.array(self.games[0]._get_walls_info())
 
     def observe(self, side: int, out: Floats) -> None:
         for game, cells, rows in zip(self.games, self.cells[side], out, strict=True):
             view = game.get_observation(game.get_handles()[side])[0]
-            _lay_out(view.reshape(len(view), -1, view.shape[-1]), self._places[side], cells, rows)
+            _write_observations(view.reshape(len(view), -1, view.shape[-1]), self._view_indices[side], cells, rows)
 
 
 @kernel
-def _lay_out(view: Array, places: Array, cell: Array, out: Array) -> None:
+def _write_observations(view: Array, indices: Array, cell: Array, out: Array) -> None:
+    """The engine's square view [agents, cells, channels] -> x, y, and each channel's visible cells."""
     for agent in range(len(out)):
         write_bits(cell[agent, 0], out[agent], 0, BITS)
         write_bits(cell[agent, 1], out[agent], BITS, BITS)
-        for kind, channel in enumerate(_CHANNELS):
-            part = out[agent, 2 * BITS + kind * len(places) :]
-            for slot in range(len(places)):
-                part[slot] = view[agent, np.uint64(places[slot]), np.uint64(channel)]
+        for number, channel in enumerate(_CHANNELS):
+            part = out[agent, 2 * BITS + number * len(indices) :]
+            for slot in range(len(indices)):
+                part[slot] = view[agent, np.uint64(indices[slot]), np.uint64(channel)]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ...onboard.policy.choice import choose
 from ...onboard.policy.keyed_random import mix
 from ...onboard.policy.loading import Policy, load_policy
 from ..contract import Array, Floats
@@ -18,10 +17,14 @@ def _policy() -> Policy:
 
 class FrozenPrey:
     def __init__(self, keys: Array, count: int) -> None:
-        """`keys` has a random number for each copy."""
-        self._runner = _policy().backend.runner(0, len(keys) * count)
+        """`keys` has a random number for each copy, and each copy has `count` prey."""
+        self._runner = _policy().runner(0, len(keys) * count)
+        self._chooser = _policy().chooser(0)
         self._keys = mix(keys[:, None], np.arange(count, dtype=np.uint64))[..., None]
 
     def act(self, observation: Floats, step: int) -> Array:
-        scores = self._runner.observe(observation.reshape(-1, observation.shape[-1]))
-        return np.asarray(choose(_policy().manifest, scores.reshape(*self._keys.shape[:2], -1), self._keys, step)[0])
+        """observation [copies, prey, inputs] -> actions [copies, prey]."""
+        copies, count, inputs = observation.shape
+        scores = self._runner.observe(observation.reshape(-1, inputs))
+        actions, _ = self._chooser.choose(scores.reshape(copies, count, -1), self._keys, step)
+        return np.asarray(actions)

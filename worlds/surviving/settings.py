@@ -23,6 +23,7 @@ class SurvivingSettings(Struct, frozen=True):
 
     @property
     def bits(self) -> int:
+        """The length of x, and of y, in the observation."""
         return max(5, (self.size + self.r_obs).bit_length())
 
     @property
@@ -33,7 +34,8 @@ class SurvivingSettings(Struct, frozen=True):
     def resized(self, agents: int) -> dict[str, int]:
         """The same food for each agent, and the same density as far as the position bits reach."""
         ratio = agents / self.agents
-        size = min(max(2, round(self.size * ratio**0.5)), max(self.size, (1 << self.bits) - 2 * self.r_obs))
+        largest = max(self.size, (1 << self.bits) - 2 * self.r_obs)
+        size = min(max(2, round(self.size * ratio**0.5)), largest)
         return {"agents": agents, "size": size, "resources": max(1, round(self.resources * ratio))}
 
     def spec(self) -> WorldSpec:

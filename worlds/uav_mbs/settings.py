@@ -15,8 +15,6 @@ from ...onboard.tasks.uav_mbs import BITS, THRUST, TOP_SPEED_CELLS, visible_offs
 
 ACTIONS = len(THRUST)
 BORDER_CELLS = 5.0
-CLUSTER_SIGMA_CELLS = 20.0
-CLUSTER_GAP_CELLS = 50.0
 
 
 class UavMbsSettings(Struct, frozen=True):
