@@ -21,6 +21,7 @@ for agents in 5, 10, 40, 100:
     for policy in "scripted", "uav-mbs":
         report(policy, "--agents", agents)
 with tempfile.TemporaryDirectory() as folder:
-    checkpoint, int8 = Path(__file__).parents[1] / "docs/results/uav-mbs.safetensors", Path(folder) / "int8.covey"
+    checkpoint = Path(__file__).parents[1] / "docs/results/uav-mbs.safetensors"
+    int8 = Path(folder) / "int8.covey"
     covey("export", checkpoint, "--precision", "int8", "--out", int8)
     report(int8)

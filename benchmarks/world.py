@@ -4,15 +4,18 @@ python benchmarks/world.py
 """
 
 import time
+from functools import partial
 
 import numpy as np
 
 from covey.worlds import make_world
 
-WORLDS = 48
+UAV_MBS_COPIES = 48
+GRID_COPIES = 4
 
 
-def step_us(world, besides, copies=WORLDS):
+def step_us(world, after_step, copies):
+    """The median microseconds of one copy's step, with the methods that `after_step` lists."""
     times = []
     for seed in range(5):
         world.reset(seed, range(copies))
@@ -20,28 +23,24 @@ def step_us(world, besides, copies=WORLDS):
             actions = world.scripted()
             start = time.perf_counter()
             world.step(actions)
-            besides()
+            for method in after_step:
+                method()
             times.append(time.perf_counter() - start)
     return np.median(times) / copies * 1e6
 
 
 for agents in 20, 200:
     world = make_world("uav-mbs", agents=agents)
-    aids = world.training_hints()
     cases = {
-        "the step alone": lambda: None,
-        "with the paper's observation": world.observe,
-        "as training uses it": lambda world=world, aids=aids: (
-            world.features(aids),
-            world.privileged(),
-            world.credit(),
-        ),
+        "the step alone": [],
+        "with the paper's observation": [world.observe],
+        "as training uses it": [partial(world.features, world.training_hints()), world.privileged, world.credit],
     }
-    for name, besides in cases.items():
-        print(f"{agents} UAVs, {name}: {step_us(world, besides):.1f} µs")
+    for name, after_step in cases.items():
+        print(f"{agents} UAVs, {name}: {step_us(world, after_step, UAV_MBS_COPIES):.1f} µs")
 
 for name in "surviving", "ctc", "pursuit":
     for scale in 1, 10:
         world = make_world(name, {"steps": 100}, scale * make_world(name).spec.agents)
-        micros = step_us(world, lambda world=world: (world.observe(), world.neighbours()), copies=4)
+        micros = step_us(world, [world.observe, world.neighbours], GRID_COPIES)
         print(f"{name}, {world.spec.agents} agents: {world.spec.agents / micros:.2f} million agent-steps a second")

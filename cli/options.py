@@ -7,16 +7,12 @@ import json
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..onboard.command_line import Parser, number, whole
-from ..sim_bridge.scenario import BASELINES as BASELINES
-from ..sim_bridge.scenario import LIMITS, make_scenario
-from ..worlds import NAMES, config
+from ..sim_bridge.scenario import LIMITS
+from ..worlds import NAMES
 from ..worlds.tasks import TASKS
-
-if TYPE_CHECKING:
-    from ..onboard.radio.model import Radio
 
 WORLDS = f"{', '.join([*NAMES, *TASKS])}, or your own MODULE:FACTORY"
 
@@ -87,18 +83,6 @@ def scenario_keywords(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names} | {"set": dict(options.set)}
 
 
-def read_config(options: argparse.Namespace) -> dict[str, Any]:
-    return config.read_config(options.config)
-
-
-def policy_name(options: argparse.Namespace) -> str:
-    return str(make_scenario(**scenario_keywords(options)).policy)
-
-
-def radio(options: argparse.Namespace) -> "Radio":
-    return make_scenario(**scenario_keywords(options)).radio
-
-
 def add_assume_disarmed(parser: Parser) -> None:
     parser.add_argument(
         "--assume-disarmed",
@@ -107,11 +91,6 @@ def add_assume_disarmed(parser: Parser) -> None:
         metavar="NAME",
         help="go on although this vehicle's node cannot say whether it is armed; may repeat",
     )
-
-
-def add_sortie(parser: Parser) -> None:
-    words = "in fetched logs, which power-up, counting back (default: 1, the latest)"
-    parser.add_argument("--sortie", type=whole(1, 10**6), default=1, metavar="N", help=words)
 
 
 def announce_sites() -> None:

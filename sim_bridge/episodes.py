@@ -37,7 +37,13 @@ def world_for(
         world = _built_in_name(trained)
     changes = {**(settings or {}), **(fixed or {})}
     inherited = _inherited(trained, world_name(world), changes)
-    return make_world(world, {**inherited, **(settings or {})}, agents, fixed, trained)
+    made = make_world(world, {**inherited, **(settings or {})}, agents, fixed, trained)
+    if made.stretches_actions and any(network.choice == "direct" for network in manifest.networks):
+        raise CoveyError(
+            f'This policy\'s output is the action itself (choice "direct"), but Covey stretches the actions of '
+            f"{made.spec.name} from ±1 to their bounds. Use a task whose actions are bounded by ±1."
+        )
+    return made
 
 
 def _built_in_name(trained: WorldSpec) -> str:

@@ -43,6 +43,8 @@ class World(Protocol):
     """The name of the score that ranks policies."""
     thread_safe: bool = True
     """Whether several worlds of this kind may be played at once, each in its own thread."""
+    stretches_actions: bool = False
+    """Whether continuous actions are stretched from [−1, 1] to other bounds before the environment gets them."""
 
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
         """Start one copy for each episode number. An episode depends only on the seed and its number."""

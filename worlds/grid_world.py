@@ -6,7 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..onboard.policy.world_spec import WorldSpec
-from .contract import Array, Flags, Floats, HintedWorld, Scores, TrainingHints, action_counts, check_actions, episode_random
+from .contract import (
+    Array,
+    Flags,
+    Floats,
+    HintedWorld,
+    Scores,
+    TrainingHints,
+    action_counts,
+    check_actions,
+    episode_random,
+)
 from .grid import find_neighbours
 from .grid_hints import apply_feature_map
 

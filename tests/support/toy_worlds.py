@@ -11,7 +11,8 @@ from covey.worlds.uav_mbs.world import UavMbs
 class Cue(World):
     """Each step, two agents each see one of three cues, and earn 1 for naming it."""
 
-    reward_names, headline = ("right",), "reward"
+    reward_names = ("right",)
+    headline = "reward"
     groups = (Group("agent", 2, (("cue", 3),), 3),)
     steps = 5
 
@@ -23,7 +24,8 @@ class Cue(World):
         self.cues = np.stack(
             [np.random.default_rng([seed, episode]).integers(3, size=shape) for episode in episodes], 1
         )
-        self.now, self.total = 0, np.zeros(len(episodes))
+        self.now = 0
+        self.total = np.zeros(len(episodes))
 
     def answer(self):
         return self.cues[self.now]

@@ -24,7 +24,9 @@ class Exits(ParallelEnv):
         return spaces.Discrete(3)
 
     def reset(self, seed=None, options=None):
-        self.random, self.agents, self.now = np.random.default_rng(seed), self.possible_agents[:], 0
+        self.random = np.random.default_rng(seed)
+        self.agents = self.possible_agents[:]
+        self.now = 0
         self.prize = {agent: int(self.random.integers(2)) for agent in self.agents}
         return self.look(), {agent: {} for agent in self.agents}
 
@@ -50,7 +52,8 @@ class Exits(ParallelEnv):
 
 def broken(fault):
     env = Exits(12)
-    step, reset = env.step, env.reset
+    step = env.step
+    reset = env.reset
 
     def altered(part, change):
         def new_step(actions):

@@ -11,7 +11,7 @@ from shell import covey_json
 
 from covey.cli.main import make_parser
 from covey.onboard import CoveyError
-from covey.sim_bridge.evaluation import evaluate
+from covey.sim_bridge import evaluate
 from covey.train.settings import SETTING_NAMES
 from covey.worlds.config import TRAINING_KEYS
 

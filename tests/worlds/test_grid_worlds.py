@@ -21,7 +21,8 @@ def started(name, copies=1, **settings):
 
 
 def test_surviving_moves_eats_rewards_and_observes_as_the_authors():
-    recorded, world = dict(np.load(REFERENCE / "surviving.npz")), started("surviving")
+    recorded = dict(np.load(REFERENCE / "surviving.npz"))
+    world = started("surviving")
     state = world.state
     for step in range(60):
         state.cell[0], state.carried[0], state.food[0] = (recorded[name][step] for name in ("cell", "carried", "food"))
@@ -32,7 +33,8 @@ def test_surviving_moves_eats_rewards_and_observes_as_the_authors():
 
 
 def test_ctc_moves_picks_deposits_and_observes_as_the_authors():
-    recorded, world = dict(np.load(REFERENCE / "ctc.npz")), started("ctc")
+    recorded = dict(np.load(REFERENCE / "ctc.npz"))
+    world = started("ctc")
     state = world.state
     for step in range(120):
         for name in "cell", "carried", "treasure":
@@ -49,7 +51,8 @@ def test_ctc_moves_picks_deposits_and_observes_as_the_authors():
 
 @pytest.mark.parametrize(("name", "field"), [("surviving", "food"), ("ctc", "treasure")])
 def test_the_authors_scattering_lies_within_the_spread_of_ours(name, field):
-    recorded, world = dict(np.load(REFERENCE / f"{name}.npz")), started(name, 200)
+    recorded = dict(np.load(REFERENCE / f"{name}.npz"))
+    world = started(name, 200)
 
     def summary(fields):  # how much there is, and in how many cells
         flat = np.maximum(fields, 0).reshape(len(fields), -1)
@@ -72,20 +75,23 @@ def test_random_play_in_surviving_scores_the_published_figure():
 
 def test_banks_share_a_deposit_and_move_only_after_it():
     world = started("ctc", hunters=1, red_banks=2, blue_banks=1)
-    world.state.cell[0], world.state.carried[0, 0] = [(9, 9), (10, 10), (8, 9), (11, 9)], (3, 2)
+    world.state.cell[0] = [(9, 9), (10, 10), (8, 9), (11, 9)]
+    world.state.carried[0, 0] = (3, 2)
     np.testing.assert_allclose(world.step(np.array([[6, 1, 4, 0]]))[0], [2.99, 1.49, 1.49, -0.01], atol=1e-6)
     assert world.state.carried[0, 0].tolist() == [0, 2]
 
 
 def test_pursuit_is_the_stock_game_with_a_wider_view():
     world = started("pursuit")
-    stock, game = adversarial_pursuit_v4.parallel_env(), world.engines.games[0]
+    stock = adversarial_pursuit_v4.parallel_env()
+    game = world.engines.games[0]
     stock.env.reset()
     stock.env.add_walls("custom", pos=game._get_walls_info())
     for handle, cells in zip(stock.handles, world.engines.cells, strict=True):
         stock.env.add_agents(handle, "custom", pos=cells[0])
     assert stock.team_sizes == [25, 50] and world.spec.groups[0].actions == stock.action_space("predator_0").n
-    offsets, ours = world.settings.sides()[0].view()[1], world.observe()[0, :, 20:].reshape(25, 3, -1)
+    offsets = world.settings.sides()[0].view()[1]
+    ours = world.observe()[0, :, 20:].reshape(25, 3, -1)
     assert np.abs(offsets).max() == 12.5
     near = np.hypot(*offsets.T) < 5
     x, y = (offsets[near] + 4.5).astype(int).T
@@ -94,7 +100,8 @@ def test_pursuit_is_the_stock_game_with_a_wider_view():
 
 
 def test_a_predator_gains_1_for_a_hit_and_pays_for_each_attempt():
-    world, hits = started("pursuit"), 0
+    world = started("pursuit")
+    hits = 0
     for _ in range(30):
         actions = world.scripted()
         np.testing.assert_allclose(world.step(actions), 0.8 * (actions >= 5), atol=1e-6)
@@ -107,21 +114,24 @@ def test_the_frozen_prey_are_hit_less_than_half_as_often_as_random_prey(monkeypa
     def caught():
         return play_episodes("scripted", lambda: make_world("pursuit"), 4, Radio())["reward"].mean()
 
-    trained, random = caught(), np.random.default_rng(0)
+    trained = caught()
+    random = np.random.default_rng(0)
     monkeypatch.setattr(FrozenPrey, "act", lambda self, seen, step: random.integers(9, size=seen.shape[:2]))
     assert trained < caught() / 2
 
 
 @pytest.mark.parametrize("name", GRIDS)
 def test_an_episode_is_the_same_alone_and_in_a_batch_and_hold_stays_put(name):
-    alone, batch = make_world(name), make_world(name)
+    alone = make_world(name)
+    batch = make_world(name)
     alone.reset(5, [2])
     batch.reset(5, [1, 2, 3])
     for _ in range(20):
         rewards = [world.step(world.scripted()) for world in (alone, batch)]
         np.testing.assert_array_equal(alone.observe()[0], batch.observe()[1])
         np.testing.assert_allclose(batch.reward_parts().sum(-1), rewards[1], atol=1e-6)
-    places, spec = alone.positions()[0].copy(), alone.spec
+    places = alone.positions()[0].copy()
+    spec = alone.spec
     near = [[spec.distance(a, b) <= spec.r_com for b in places] for a in places]
     np.testing.assert_array_equal(alone.neighbours()[0], near)
     alone.step(np.full((1, spec.agents), HOLD))
@@ -140,7 +150,8 @@ def test_the_shipped_policy_beats_scripted_which_beats_random(name):
 @pytest.mark.parametrize("name", GRIDS)
 @pytest.mark.parametrize("agents", [3, 400])
 def test_another_team_keeps_the_observation(name, agents):
-    usual, other = make_world(name).spec, make_world(name, {"steps": 2}, agents)
+    usual = make_world(name).spec
+    other = make_world(name, {"steps": 2}, agents)
     assert other.spec.agents == agents
     assert [group.observation for group in other.spec.groups] == [group.observation for group in usual.groups]
     assert np.isfinite(play_episodes("scripted", lambda: other, 1, Radio())["reward"]).all()

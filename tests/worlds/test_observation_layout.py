@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from cue_worlds import Cue, Keys, Offset
 from gymnasium import spaces
-from policies import untrained
+from handmade_policy import handmade
 
 from covey.onboard import CoveyError, load_policy
 from covey.onboard.policy.world_fit import MODULE_WORLD
 from covey.onboard.policy.world_spec import Group, WorldSpec
-from covey.sim_bridge.evaluation import evaluate
+from covey.sim_bridge import evaluate
+from covey.sim_bridge.episodes import world_for
 from covey.worlds import make_world
 from covey.worlds.spaces import Flattener
 
@@ -111,14 +112,35 @@ def test_the_agents_of_a_group_share_one_layout():
         make_world(factory, {"second_order": "target,noise"})
 
 
-@pytest.mark.slow
+def stored(policy, folder):
+    path = folder / "policy.covey"
+    path.write_bytes(policy.file.content)
+    return path
+
+
 def test_a_pilots_action_is_one_that_the_environment_takes(tmp_path):
-    _, policy = untrained(lambda: make_world(Offset), exchanges=0)
-    (tmp_path / "offset.covey").write_bytes(policy.file.content)
-    pilot = load_policy(tmp_path / "offset.covey").pilot(0)
-    actions = {pilot.run_tick(np.ones(3, np.float32), [], tick).action for tick in range(60)}
+    path = stored(handmade(make_world(Offset).spec), tmp_path)
+    pilot = load_policy(path).pilot(0)
+    actions = {pilot.run_tick(np.zeros(3, np.float32), [[], [], []], tick).action for tick in range(100)}
     assert actions == {-1, 0, 1}
-    assert evaluate(tmp_path / "offset.covey", world=Offset, episodes=2)["steps"] == 10
+    assert (
+        evaluate(path, world=Offset, episodes=2)["steps"] == 10
+    )  # the environment checks each action
+
+
+def test_a_policy_without_a_world_must_be_given_one(tmp_path):
+    group = Group("agent", 5, (("observation", 36),), 5)
+    path = stored(handmade(WorldSpec(MODULE_WORLD, {}, (group,), 100, 2.0, "euclidean", 1)), tmp_path)
+    with pytest.raises(CoveyError, match="no world of its own"):
+        evaluate(path)
+    assert world_for(load_policy(path).manifest, "surviving").spec.r_com == 2
+    assert evaluate(path, world="surviving", agents=4, set={"steps": 3}, episodes=1)["agents"] == 4
+
+
+def test_a_direct_action_is_never_stretched(tmp_path):
+    path = stored(handmade(make_world("pendulum").spec, "direct"), tmp_path)
+    with pytest.raises(CoveyError, match="stretches the actions of pendulum"):
+        evaluate(path)
 
 
 def test_a_policy_without_a_world_runs_where_its_sizes_fit_and_brings_its_radio_range():

@@ -3,16 +3,16 @@ import itertools
 import cue_worlds
 import gymnasium
 import pytest
+from handmade_policy import handmade
 from pages import blocks, commands
-from policies import untrained
 from shell import ROOT, covey_json, refusal
 
 from covey.onboard import CoveyError
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.replay import replay
-from covey.sim_bridge.evaluation import evaluate
-from covey.sim_bridge.flight import fly
+from covey.sim_bridge import evaluate
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 from covey.sim_bridge.scoring import play_episodes
 from covey.worlds import make_world
 
@@ -40,8 +40,8 @@ def test_the_page_takes_an_mpe2_environment_to_a_flight_that_beats_random(tmp_pa
 @pytest.mark.slow
 @pytest.mark.parametrize("rate", [None, pytest.param(10, marks=pytest.mark.real_time)])
 def test_nodes_keep_to_masks_and_finish_early_as_the_batched_run_does(rate, tmp_path):
-    _, policy = untrained(lambda: make_world(EXITS))
-    flight = fly(policy, make_world(EXITS), 4, Radio(), rate, tmp_path)
+    policy = handmade(make_world(EXITS).spec)
+    flight = fly_on_bridge(policy, make_world(EXITS), 4, Radio(), rate, tmp_path)
     assert flight.ticks == flight.scores["steps"].sum() < 32 and flight.health.messages_used
     assert replay(tmp_path, policy).first is None
     records = [step.record for step in read_node(tmp_path / "agent-001") if step.record.scores]

@@ -43,14 +43,16 @@ def test_rewards_and_scores_follow_from_the_authors_states(recorded, monkeypatch
 
     def move_as_recorded(state, ranges, actions):
         step = next(steps)
-        state.position[:], state.energy[:] = recorded["position"][:, step + 1], recorded["energy"][:, step]
+        state.position[:] = recorded["position"][:, step + 1]
+        state.energy[:] = recorded["energy"][:, step]
 
     monkeypatch.setattr(rules, "move", move_as_recorded)
     for step in range(100):
         reward = world.step(np.zeros((3, 20), np.int64))
         np.testing.assert_allclose(reward, recorded["reward"][:, step], atol=1e-5)
         np.testing.assert_allclose(world.reward_parts().sum(-1), reward, atol=1e-5)
-    scores, expected = world.scores(), recorded["coverage_fairness_energy"].T
+    scores = world.scores()
+    expected = recorded["coverage_fairness_energy"].T
     np.testing.assert_allclose([scores["coverage"], scores["fairness"], scores["energy"]], expected, rtol=1e-6)
     np.testing.assert_allclose(scores["cfe"], expected[0] * expected[1] / expected[2], rtol=1e-6)
 
@@ -71,7 +73,8 @@ def test_an_episode_depends_only_on_its_seed_and_number():
 
 
 def test_trainings_large_seeds_draw_none_of_evals_episodes():
-    world, starts = make_world("uav-mbs"), set()
+    world = make_world("uav-mbs")
+    starts = set()
     for seed in 0, 1, 1 << 32, (1 << 32) + 1, 1 << 33, 1 << 34:
         world.reset(seed, range(6))
         starts |= {places.tobytes() for places in world.positions()}
@@ -96,17 +99,17 @@ def test_another_team_keeps_the_density_and_the_speed_in_cells():
 
 
 @pytest.mark.parametrize("settings", [{}, {"r_obs": 6, "r_cov": 8, "size": 40, "agents": 3}])
-def test_features_are_the_first_map_of_the_observation_and_ignore_the_index(settings):
+def test_features_are_a_linear_map_of_the_observation_and_ignore_the_index(settings):
     world = make_world("uav-mbs", settings)
-    aids = world.training_hints()
+    hints = world.training_hints()
     world.reset(0, range(4))
     for _ in range(30):
         world.step(np.full((4, world.spec.agents), 3))  # into a corner, where the walls show
         np.testing.assert_allclose(
-            world.features(aids), world.observe() @ aids.feature_weights[0] + aids.feature_biases[0], atol=1e-4
+            world.features(hints), world.observe() @ hints.feature_weights[0] + hints.feature_biases[0], atol=1e-4
         )
-    np.testing.assert_array_equal(world.features(aids)[..., -2:], world.positions())
-    assert not aids.feature_weights[0][-10:].any()
+    np.testing.assert_array_equal(world.features(hints)[..., -2:], world.positions())
+    assert not hints.feature_weights[0][-10:].any()
 
 
 def test_credit_is_own_fresh_pois_less_the_cost_of_speed():

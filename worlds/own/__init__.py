@@ -11,10 +11,10 @@ from ...onboard.policy.world_fit import MODULE_WORLD, check_fit
 from ...onboard.policy.world_spec import Group, WorldSpec
 from .. import WorldSource, is_own, world_name
 from ..contract import World
+from ..factory import check_arguments, import_factory, users_code
 from ..tasks.gym import GymTask
 from ..tasks.world import TaskWorld
 from .environment import Environment
-from .factory import check_arguments, import_factory, users_code
 from .trial import play_trial
 from .world import OwnWorld
 

@@ -11,9 +11,9 @@ from ...onboard.errors import CoveyError
 from ...onboard.node.vehicle import MAX_COORDINATE
 from ...onboard.policy.world_spec import HOLD, Group, WorldSpec
 from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, action_counts, episode_seed
+from ..factory import users_code
 from ..spaces import MASK_KEY
 from .environment import ByAgent, Environment, StepResult, of_agent
-from .factory import users_code
 from .links import Links
 
 

@@ -66,7 +66,7 @@ class PursuitSettings(Struct, frozen=True):
     """Who the agents are. Predators face the shipped prey; prey face the scripted predators."""
 
     def __post_init__(self) -> None:
-        if 4 * self.predators + self.prey > (self.size - 2) ** 2 / 3:  # the engine would search for a free cell for ever
+        if 4 * self.predators + self.prey > (self.size - 2) ** 2 / 3:  # the engine might never find a free cell
             raise CoveyError(
                 f"{self.predators} predators and {self.prey} prey fill over a third of a map of size {self.size}. "
                 "Use a larger map."

@@ -35,12 +35,13 @@ class Surviving(GridWorld):
         self.cell[:] = [random.integers(wall, wall + settings.size, (agents, 2)) for random in randoms]
         food = np.full((copies, settings.cells_across, settings.cells_across), -1, np.int32)
         food[:, wall:-wall, wall:-wall] = 0
+        points = [new_resource_points(random, settings.resources, wall, settings.size) for random in randoms]
         self.state = rules.State(
             cell=self.cell,
             carried=np.full((copies, agents), rules.CAPACITY),
             wasted=np.zeros((copies, agents), np.float32),
             food=food,
-            points=np.stack([new_resource_points(random, settings.resources, wall, settings.size) for random in randoms]),
+            points=np.stack(points),
         )
         self._scripted_memories = np.full((copies, agents, MEMORY_SIZE), -1)
 

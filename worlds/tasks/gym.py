@@ -41,6 +41,7 @@ class GymTask:
             continuous=continuous,
             action_starts=action_starts(self._actions),
         )
+        self.stretches_actions = continuous and bool((self._actions.low != -1).any() or (self._actions.high != 1).any())
         self._inputs = self.group.inputs
         self.steps = _time_limit(env)
 

@@ -17,6 +17,7 @@ class RandomWalk:
 
     group = Group("agent", 1, (("place", 1),), 1, continuous=True)
     steps = 60
+    stretches_actions = False
 
     def __init__(self, misleading: bool) -> None:
         self._misleading = misleading

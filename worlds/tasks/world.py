@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
 class Task(Protocol):
     group: Group
     steps: int
+    stretches_actions: bool
 
     def reset(self, seed: int) -> Array: ...
 
@@ -54,6 +55,7 @@ class TaskWorld(World):
         self.spec = WorldSpec(
             name, dict(settings), (task.group,), task.steps, r_com=0, metric="given", top_speed=1, has_positions=False
         )
+        self.stretches_actions = task.stretches_actions
         self.shaping_names = tuple(last.shaping)
         self._has_goal = last.goal is not None
 

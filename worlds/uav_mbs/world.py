@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...onboard.tasks.uav_mbs import TOP_SPEED_CELLS, new_listing, visible_slots
-from ..contract import Array, Floats, HintedWorld, TrainingHints, action_counts, check_actions, episode_random, scene_from_cells
+from ..contract import (
+    Array,
+    Floats,
+    HintedWorld,
+    TrainingHints,
+    action_counts,
+    check_actions,
+    episode_random,
+    scene_from_cells,
+)
 from . import rules
 from .features import apply_feature_map, make_hints
 from .privileged import PRIVILEGED, credit, privileged, ring_tables

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from ...onboard.errors import CoveyError
+from ..onboard.errors import CoveyError
 
 
 @contextlib.contextmanager
@@ -37,11 +37,11 @@ def _place_of(error: Exception, module: str) -> traceback.FrameSummary:
     return (users_frames or frames)[-1]
 
 
-def import_factory(world: str) -> Callable[..., Any]:
-    """Import MODULE:FACTORY from Python's path or the current folder."""
-    module, _, function = world.partition(":")
-    if not re.fullmatch(r"[\w.]+:[\w.]+", world) or module.endswith(".py"):
-        raise CoveyError("Name the world as MODULE:FACTORY, such as my_world:make_env for my_world.py in this folder.")
+def import_factory(name: str, kind: str = "world") -> Callable[..., Any]:
+    """Import MODULE:FACTORY from Python's path or the current folder. `kind` says what the factory makes."""
+    module, _, function = name.partition(":")
+    if not re.fullmatch(r"[\w.]+:[\w.]+", name) or module.endswith(".py"):
+        raise CoveyError(f"Name the {kind} as MODULE:FACTORY, such as my_{kind}:make for my_{kind}.py in this folder.")
     here = str(Path.cwd())
     if here not in sys.path:
         sys.path.append(here)
@@ -51,8 +51,8 @@ def import_factory(world: str) -> Callable[..., Any]:
         if not f"{module}.".startswith(f"{error.name}."):
             raise  # the module exists, and one of its own imports failed
         raise CoveyError(f"There is no module {module} in {here} or on Python's path.") from None
-    for name in function.split("."):
-        factory = getattr(factory, name, None)
+    for attribute in function.split("."):
+        factory = getattr(factory, attribute, None)
     if not callable(factory):
         raise CoveyError(f"The module {module} has no function {function}.")
     return factory
