@@ -20,9 +20,10 @@ def test_the_keywords_are_the_commands_flags_with_the_same_defaults():
     flags = vars(make_parser().parse_args(["eval"])) | {"set": None}
     keywords = {name: parameter.default for name, parameter in inspect.signature(evaluate).parameters.items()}
     del keywords["progress"]
-    assert keywords == {name: value for name, value in flags.items() if name not in ("json", "handler", "parser")}
+    assert keywords == {name: value for name, value in flags.items() if name not in ("json", "version", "handler", "parser")}
 
 
+@pytest.mark.slow
 def test_it_returns_what_json_prints_and_prints_nothing(tmp_path, capfd):
     (tmp_path / "users.csv").write_text("x,y\n0,0\n40,40\n")
     (tmp_path / "field.toml").write_text('width = 8\n[world]\nsite = "users.csv"\n')

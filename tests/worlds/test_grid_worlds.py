@@ -139,6 +139,7 @@ def test_an_episode_is_the_same_alone_and_in_a_batch_and_hold_stays_put(name):
 
 
 @pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.slow
 def test_the_shipped_policy_beats_scripted_which_beats_random(name):
     random, scripted, ours = (
         play_episodes(player, lambda: make_world(name), 8, Radio(seed=11))["reward"].mean()

@@ -51,6 +51,7 @@ def test_nodes_keep_to_masks_and_finish_early_as_the_batched_run_does(rate, tmp_
         assert flight.holds == 0 and all((flight.scores[name] == batched[name]).all() for name in batched)
 
 
+@pytest.mark.slow
 def test_what_an_environment_prints_stays_out_of_the_json():
     assert covey_json("eval", "random", "--world", EXITS, "--agents", 5, cwd=ROOT / "tests/support")["agents"] == 5
 

@@ -177,6 +177,7 @@ def test_what_could_be_misread_is_refused_with_its_line(tmp_path, content, words
         site(tmp_path, content)
 
 
+@pytest.mark.slow
 def test_a_command_says_once_what_it_found_in_the_site(tmp_path):
     (tmp_path / "users.csv").write_text(NAMED + "Total,60,30\n")
     done = covey("eval", "scripted", "--set", "site=users.csv", "--episodes", 30, "--json", cwd=tmp_path)

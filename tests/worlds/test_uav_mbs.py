@@ -58,6 +58,7 @@ def test_rewards_and_scores_follow_from_the_authors_states(recorded, monkeypatch
 
 
 @pytest.mark.parametrize(("baseline", "low", "high"), [("random", 0.10, 0.12), ("scripted", 0.39, 0.50)])
+@pytest.mark.slow
 def test_baselines_score_as_published(baseline, low, high):
     assert low < play_episodes(baseline, lambda: make_world("uav-mbs"), 240, Radio())["cfe"].mean() < high
 
