@@ -7,7 +7,7 @@ from ..onboard.policy.manifest import Manifest
 from ..onboard.policy.world_fit import MODULE_WORLD
 from ..onboard.policy.world_spec import WorldSpec
 from ..onboard.radio.model import MAX_AGE_TICKS
-from ..worlds import NAMES, SettingValues, WorldSource, is_own, make_world, world_name
+from ..worlds import NAMES, SettingValues, WorldSource, is_own, make_world, merge_settings, world_name
 from ..worlds.contract import World
 from ..worlds.tasks import TASKS
 from ..worlds.uav_mbs.settings import inherited_settings
@@ -35,9 +35,9 @@ def world_for(
     trained = manifest.world
     if world is None:
         world = _built_in_name(trained)
-    changes = {**(settings or {}), **(fixed or {})}
+    changes = merge_settings(settings, fixed)
     inherited = _inherited(trained, world_name(world), changes)
-    made = make_world(world, {**inherited, **(settings or {})}, agents, fixed, trained)
+    made = make_world(world, merge_settings(inherited, settings), agents, fixed, trained)
     if made.stretches_actions and any(network.choice == "direct" for network in manifest.networks):
         raise CoveyError(
             f'This policy\'s output is the action itself (choice "direct"), but Covey stretches the actions of '

@@ -93,7 +93,7 @@ def world_settings(
     module = import_module(f".{package}.settings", __name__)
     settings_class = getattr(module, f"{class_name}Settings")
     fixed = fixed or {}
-    values = _merged(settings, fixed)
+    values = merge_settings(settings, fixed)
     if name == "uav-mbs":
         values = module.with_site(values)
     if agents is not None:
@@ -111,10 +111,10 @@ def _make_built_in(name: str, settings: Any) -> "World":
 
 
 def _factory_arguments(settings: SettingValues, agents: int | None, fixed: SettingValues) -> dict[str, Any]:
-    return _merged(settings, {"agents": agents} if agents else None, fixed)
+    return merge_settings(settings, {"agents": agents} if agents else None, fixed)
 
 
-def _merged(*layers: SettingValues) -> dict[str, Any]:
+def merge_settings(*layers: SettingValues) -> dict[str, Any]:
     """Later layers go on top. A path becomes text, which a run or a policy can store."""
     values = {key: value for layer in layers if layer for key, value in layer.items()}
     return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}

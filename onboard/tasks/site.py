@@ -60,6 +60,10 @@ def _turn(x: Any, y: Any, degrees: float) -> tuple[Any, Any]:
     return cos * x - sin * y, sin * x + cos * y
 
 
+class FarFromOrigin(CoveyError):
+    """A site would fit on the map, but not around this origin."""
+
+
 class Site(NamedTuple):
     users: list[tuple[float, float]]
     """Each user's place, in cells from the map's corner."""
@@ -146,7 +150,7 @@ def _check_on_map(path: Path, table: Table, metres: Points, size: int, cell_m: f
     )
     if np.ptp(metres, axis=0).max() <= width_m:
         cause = "" if table.in_degrees else ", from which x and y count"
-        raise CoveyError(
+        raise FarFromOrigin(
             f"{problem} Their middle lies {np.hypot(*_middle(metres)):,.0f} m from the origin{cause}. "
             "Move the origin, or raise size or cell_m."
         )

@@ -152,3 +152,12 @@ def test_a_policy_without_a_world_runs_where_its_sizes_fit_and_brings_its_radio_
     assert make_world(Keys, trained=msgspec.structs.replace(module, metric="given")).spec.r_com == Keys.r_com
     with pytest.raises(CoveyError, match="observes 6 numbers, and the world's 3"):
         make_world(Cue, trained=module)
+
+
+def test_a_stored_policy_carries_its_layout(tmp_path):
+    path = stored(handmade(make_world(Keys).spec, "greedy"), tmp_path)
+    as_trained = evaluate(path, world=Keys, episodes=4)
+    for settings in OTHER_ORDERS:
+        assert evaluate(path, world=Keys, episodes=4, set=settings) == as_trained
+    with pytest.raises(CoveyError, match="observes 'decoy'"):
+        evaluate(path, world=Keys, set={"order": "target,noise"})

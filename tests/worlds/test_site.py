@@ -195,6 +195,14 @@ def test_a_world_records_how_its_site_was_placed(tmp_path):
         inherited_settings(settings, {"heading_deg": 0})
 
 
+def test_another_site_keeps_the_trained_origin_unless_it_is_elsewhere(tmp_path):
+    (tmp_path / "near.csv").write_text("east,north\n60,20\n")
+    (tmp_path / "far.csv").write_text("lat,lon\n48,9\n")
+    trained = make_world("uav-mbs", {"site": tmp_path / "near.csv", "origin": (47, 8)}).spec.settings
+    assert inherited_settings(trained, {"site": str(tmp_path / "near.csv")})["origin"] == (47, 8)
+    assert "origin" not in inherited_settings(trained, {"site": str(tmp_path / "far.csv")})
+
+
 @pytest.mark.slow
 def test_a_site_and_settings_travel_through_the_run_to_the_policy(tmp_path):
     (tmp_path / "field").mkdir()

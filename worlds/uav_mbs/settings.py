@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from ...onboard.errors import CoveyError
 from ...onboard.files.settings import parse_settings
 from ...onboard.policy.world_spec import Group, Team, WorldSpec
-from ...onboard.tasks.site import MAX_USERS, Origin, read_site
+from ...onboard.tasks.site import MAX_USERS, FarFromOrigin, Origin, read_site
 from ...onboard.tasks.uav_mbs import BITS, THRUST, TOP_SPEED_CELLS, visible_offsets
 
 ACTIONS = len(THRUST)
@@ -92,7 +92,7 @@ def inherited_settings(trained: dict[str, Any], changes: dict[str, Any]) -> dict
     if "users" not in trained:
         return trained
     if "site" in changes:
-        return {key: value for key, value in trained.items() if key not in ("users", "origin", "pois")}
+        return _for_another_site(trained, changes)
     placement = {"heading_deg": 0.0} | trained
     for key in "size", "cell_m", "origin", "heading_deg":
         if key in changes and not np.array_equal(changes[key], placement.get(key, ())):
@@ -100,3 +100,14 @@ def inherited_settings(trained: dict[str, Any], changes: dict[str, Any]) -> dict
                 f"This policy's site was placed with {key} = {placement.get(key)}. To change that, set site too."
             )
     return trained
+
+
+def _for_another_site(trained: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """The map stays where it was in training, as a fleet's would, unless the new site is somewhere else."""
+    kept = {key: value for key, value in trained.items() if key not in ("users", "pois")}
+    if "origin" in kept:
+        try:
+            with_site(kept | changes)
+        except FarFromOrigin:
+            del kept["origin"]
+    return kept
