@@ -14,7 +14,7 @@ from ..train.network.layers import Messages, attend, concat
 from ..train.network.neighbourhood import PaddedNeighbours
 from ..train.network.routing import TickRouter
 from ..worlds.contract import World
-from .to_onnx import to_onnx
+from .to_onnx import TorchStage, stages_to_onnx
 from .verify import Stages, Trial, TrialTick
 
 EXAMPLE_SIZES = {"agents": 2, "slots": 3, "given": 3}
@@ -26,10 +26,12 @@ Axes = tuple[int | str, ...]
 
 def export_stages(network: Hgrn) -> Stages:
     numbers = range(network.shape.exchanges + 1)
-    return [[export_stage(network, group, number) for number in numbers] for group in range(len(network.groups))]
+    groups = range(len(network.groups))
+    models = iter(stages_to_onnx([_torch_stage(network, group, number) for group in groups for number in numbers]))
+    return [[next(models) for _ in numbers] for _ in groups]
 
 
-def export_stage(network: Hgrn, group: int, number: int) -> bytes:
+def _torch_stage(network: Hgrn, group: int, number: int) -> TorchStage:
     stage = HgrnStage(network, group, number).eval()
     examples = {}
     free_axes = {}
@@ -37,7 +39,9 @@ def export_stage(network: Hgrn, group: int, number: int) -> bytes:
         sizes = [EXAMPLE_SIZES[axis] if isinstance(axis, str) else axis for axis in axes]
         examples[name] = torch.zeros(sizes, dtype=torch.int64 if name == "entries" else torch.float32)
         free_axes[name] = {place: axis for place, axis in enumerate(axes) if isinstance(axis, str)}
-    return to_onnx(stage, examples, stage.outputs, free_axes)
+    for name in stage.outputs:
+        free_axes[name] = {0: "agents", 1: "slots"} if name.startswith("attention") else {0: "agents"}
+    return TorchStage(stage, examples, stage.outputs, free_axes)
 
 
 def network_trial(network: Hgrn, world: World, choice: Choice, temperature: float) -> Trial:

@@ -1,20 +1,19 @@
-"""Turns a torch module into one stage: an ONNX model that every back end can load."""
+"""Turns torch modules into stages: ONNX models that every back end can load."""
 
-import gc
 import io
 import logging
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, MutableSequence, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import onnx
 import onnx_ir as ir
 import onnxscript.optimizer
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, NameFixPass
 from torch import Tensor, nn
 
 from ..onboard.errors import CoveyError
@@ -31,16 +30,86 @@ FreeAxes = Mapping[str, Mapping[int, str]]
 """For a tensor's name, the symbol of each axis whose size may change."""
 
 
-def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], axes: FreeAxes) -> bytes:
-    """`module(*inputs.values())` returns one tensor for each of `outputs`.
+class TorchStage(NamedTuple):
+    """`module(*inputs.values())` returns a tuple with one tensor for each of `outputs`."""
 
-    In the example `inputs`, a free axis must have a size of 2 or more.
-    """
+    module: nn.Module
+    inputs: Mapping[str, Tensor]
+    """An example of each. A free axis must have a size of 2 or more."""
+    outputs: Sequence[str]
+    axes: FreeAxes
+
+
+def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], axes: FreeAxes) -> bytes:
+    return stages_to_onnx([TorchStage(module, inputs, outputs, axes)])[0]
+
+
+def stages_to_onnx(stages: Sequence[TorchStage]) -> list[bytes]:
+    """One model for each stage. They are traced together, since each call of the exporter has a fixed cost of 0.7 s."""
+    models = []
     with _quietly(), torch.no_grad():
-        model = _trace(module, inputs, axes)
-        onnxscript.optimizer.optimize(model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
-    # The ports are named only now, since torch loses a name where one tensor is two outputs, or an input as well.
-    for value, name in zip([*model.graph.inputs, *model.graph.outputs], [*inputs, *outputs], strict=True):
+        traced = _trace(stages)
+        first_input = 0
+        first_output = 0
+        for stage in stages:
+            graph = traced.graph.clone()
+            _keep_only(graph.outputs, first_output, len(stage.outputs))
+            model = ir.Model(graph, ir_version=traced.ir_version)
+            onnxscript.optimizer.remove_unused_nodes(model)
+            _keep_only(graph.inputs, first_input, len(stage.inputs))
+            models.append(_finish(model, stage))
+            first_input += len(stage.inputs)
+            first_output += len(stage.outputs)
+    return models
+
+
+class _SideBySide(nn.Module):
+    """Runs each stage on its own inputs."""
+
+    def __init__(self, stages: Sequence[TorchStage]) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stage.module for stage in stages)
+
+    def forward(self, inputs: list[list[Tensor]]) -> list[Tensor]:
+        return [output for stage, given in zip(self.stages, inputs, strict=True) for output in stage(*given)]
+
+
+def _trace(stages: Sequence[TorchStage]) -> ir.Model:
+    # The examples are copied, because torch takes one tensor that is given twice for one input.
+    examples = [[example.clone() for example in stage.inputs.values()] for stage in stages]
+    free_axes = [
+        [dict.fromkeys(stage.axes.get(name, ()), torch.export.Dim.DYNAMIC) for name in stage.inputs] for stage in stages
+    ]
+    try:
+        program = torch.onnx.export(
+            _SideBySide(stages),
+            (examples,),
+            dynamic_shapes=(free_axes,),
+            opset_version=TORCH_OPSET,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        cause = error.__cause__ or error
+        first_line = str(cause).strip().partition("\n")[0]
+        raise CoveyError(f"torch cannot export this network to ONNX. {type(cause).__name__}: {first_line}") from error
+    assert program is not None
+    InlinePass()(program.model)
+    return program.model
+
+
+def _keep_only(ports: MutableSequence[ir.Value], first: int, count: int) -> None:
+    kept = list(ports)[first : first + count]
+    ports.clear()
+    ports.extend(kept)
+
+
+def _finish(model: ir.Model, stage: TorchStage) -> bytes:
+    """Optimise one stage's model, name its ports and their axes, and set its versions."""
+    onnxscript.optimizer.optimize(model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
+    # The ports are named only now, since a name is lost where one tensor is two outputs, or an input as well.
+    for value, name in zip([*model.graph.inputs, *model.graph.outputs], [*stage.inputs, *stage.outputs], strict=True):
         value.name = name
     NameFixPass()(model)
     ClearMetadataAndDocStringPass()(model)  # the metadata holds this machine's paths, which would enter the policy's id
@@ -53,32 +122,9 @@ def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[s
         del tensor.metadata_props[:]
     for port in [*proto.graph.input, *proto.graph.output]:
         del port.metadata_props[:]
-        for place, symbol in axes.get(port.name, {}).items():
+        for place, symbol in stage.axes.get(port.name, {}).items():
             port.type.tensor_type.shape.dim[place].dim_param = symbol
     return bytes(proto.SerializeToString())
-
-
-def _trace(module: nn.Module, inputs: Mapping[str, Tensor], axes: FreeAxes) -> ir.Model:
-    examples = tuple(example.clone() for example in inputs.values())  # torch takes one tensor given twice for one input
-    free_axes = torch.export.ShapesCollection()
-    for name, example in zip(inputs, examples, strict=True):
-        free_axes[example] = dict(axes.get(name, {}))
-    try:
-        program = torch.onnx.export(
-            module,
-            examples,
-            dynamic_shapes=free_axes.dynamic_shapes(module, examples),
-            opset_version=TORCH_OPSET,
-            dynamo=True,
-            optimize=False,
-            verbose=False,
-        )
-    except torch.onnx.OnnxExporterError as error:
-        cause = error.__cause__ or error
-        first_line = str(cause).strip().partition("\n")[0]
-        raise CoveyError(f"torch cannot export this network to ONNX. {type(cause).__name__}: {first_line}") from error
-    assert program is not None
-    return program.model
 
 
 def _needs_torchs_opset(node: ir.Node) -> bool:
@@ -102,12 +148,9 @@ class _OtherThreadsOnly(io.StringIO):
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns, logs and prints about its own workings. It is also faster with no garbage collection."""
+    """The exporter warns, logs and prints about its own workings."""
     with warnings.catch_warnings(), redirect_stderr(_OtherThreadsOnly(sys.stderr)), ExitStack() as stack:
         warnings.simplefilter("ignore")
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
-        if gc.isenabled():
-            stack.callback(gc.enable)
-            gc.disable()
         yield
