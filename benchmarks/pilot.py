@@ -16,19 +16,20 @@ from whole_network import in_onnx_runtime, in_torch
 from covey.export.build import build
 from covey.export.sources import Trained, read_trained
 from covey.onboard import load_policy
-from covey.onboard.policy.bench import measure
+from covey.onboard.policy.timing import measure
 from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import Policy
 from covey.train.network.hgrn import Hgrn
 from covey.train.network.shape import Shape
 from covey.worlds import make_world
 
-TURNS, TURN_S = 12, 0.04
+TURNS = 12
+TURN_S = 0.04
 SHIPPED_CHECKPOINT = Path(__file__).parents[1] / "docs" / "results" / "uav-mbs.safetensors"
 
 
-def observations(count):
-    """Of UAVs in the middle of scripted episodes."""
+def typical_observations(count):
+    """What UAVs observe in the middle of scripted episodes."""
     world = make_world("uav-mbs")
     world.reset(0, range(4))
     for _ in range(50):
@@ -36,10 +37,13 @@ def observations(count):
     return world.observe().reshape(80, -1)[:count].copy()
 
 
-def in_covey(policy, seen):
-    pilots = [policy.pilot(agent) for agent in range(len(seen))]
-    _, heard = fly_tick(pilots, seen, lambda agent, exchange, sent: sent[:agent] + sent[agent + 1 :])
-    pilot, (first, second), own = policy.pilot(0), heard[0], seen[0]
+def in_covey(policy, observations):
+    """A function that runs one tick of the first UAV's pilot, and returns its scores."""
+    pilots = [policy.pilot(agent) for agent in range(len(observations))]
+    _, heard = fly_tick(pilots, observations, lambda agent, exchange, sent: sent[:agent] + sent[agent + 1 :])
+    pilot = policy.pilot(0)
+    own = observations[0]
+    first, second = heard[0]
 
     def tick():
         pilot.observe(own)
@@ -63,35 +67,37 @@ def medians_us(contenders):
 
 
 def compare(title, network, policies):
+    """Print a line for each number of neighbours. Returns the fp32 pilot's tick with four, in µs."""
     print(f"\n{title}")
     for neighbours in 0, 4, 16, 64:
-        seen = observations(neighbours + 1)
-        contenders = {"onnxruntime": in_onnx_runtime(network, seen), "pytorch": in_torch(network, seen)}
-        contenders |= {name: in_covey(policy, seen) for name, policy in policies.items()}
+        observations = typical_observations(neighbours + 1)
+        contenders = {"onnxruntime": in_onnx_runtime(network, observations), "pytorch": in_torch(network, observations)}
+        contenders |= {name: in_covey(policy, observations) for name, policy in policies.items()}
         first = {name: tick() for name, tick in contenders.items()}
         for name in "onnxruntime", "pytorch":
             np.testing.assert_allclose(first["fp32"], first[name], atol=2e-3)
-        us = medians_us(contenders)
-        line = f"{neighbours:3} neighbours: ONNX Runtime {us['onnxruntime']:6.0f} µs, PyTorch {us['pytorch']:6.0f} µs"
+        times_us = medians_us(contenders)
+        onnx_us = times_us["onnxruntime"]
+        torch_us = times_us["pytorch"]
+        line = f"{neighbours:3} neighbours: ONNX Runtime {onnx_us:6.0f} µs, PyTorch {torch_us:6.0f} µs"
         for name in policies:
-            line += (
-                f" | {name} {us[name]:5.0f} µs, {us['onnxruntime'] / us[name]:.2f}× and {us['pytorch'] / us[name]:.1f}×"
-            )
+            pilot_us = times_us[name]
+            line += f" | {name} {pilot_us:5.0f} µs, {onnx_us / pilot_us:.2f}× and {torch_us / pilot_us:.1f}×"
         print(line)
         if neighbours == 4:
-            at_four = us["fp32"]
-    return at_four
+            at_four_us = times_us["fp32"]
+    return at_four_us
 
 
 def report_bandwidth(network, tick_us):
-    """Beside a loop that does nothing but read as many bytes."""
-    member = network.member(0)
-    read = sum(weights.numel() for weights in member.parameters()) - member.encoder[0].weight.numel()
-    block = np.ones(read, np.float32)
-    plain = min(medians_us({"max": block.max, "dot": lambda: block.dot(block)}).values())
+    """Print how fast a tick reads its weights, beside a loop that does nothing but read as many bytes."""
+    group = network.group(0)
+    weights_read = sum(weights.numel() for weights in group.parameters()) - group.encoder[0].weight.numel()
+    block = np.ones(weights_read, np.float32)
+    reading_us = min(medians_us({"max": block.max, "dot": lambda: block.dot(block)}).values())
     print(
         f"fp32 at 4 neighbours reads {block.nbytes / 1e6:.1f} MB at {block.nbytes / tick_us / 1e3:.0f} GB/s; "
-        f"only reading them runs at {block.nbytes / plain / 1e3:.0f} GB/s ({plain / tick_us:.0%})"
+        f"only reading them runs at {block.nbytes / reading_us / 1e3:.0f} GB/s ({reading_us / tick_us:.0%})"
     )
 
 

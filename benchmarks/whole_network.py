@@ -1,8 +1,5 @@
 """The baseline: the whole network over a UAV and its neighbours, as a lab would run it without Covey."""
 
-import io
-import warnings
-
 import covey.onboard  # noqa: F401 (it turns ONNX Runtime's telemetry off)
 
 # isort: split
@@ -10,40 +7,47 @@ import onnxruntime
 import torch
 from torch import nn
 
+from covey.export.to_onnx import TorchStage, stages_to_onnx
+
 
 class WholeNetwork(nn.Module):
     """Dense attention over all the UAVs, with fixed shapes, on the same weights."""
 
     def __init__(self, network):
         super().__init__()
-        self.member, self.bins, self.shape = network.member(0), network.bins, network.shape
+        self.group = network.group(0)
+        self.bins = network.bins
+        self.shape = network.shape
 
     def forward(self, observations, mask, state):
-        member, shape, count = self.member, self.shape, len(observations)
-        sensed = member.sense(observations)
-        embeddings = [member.encoder(sensed[:, : member.inputs])]
-        if shape.note:
-            offsets = sensed[None, :, -2:] - sensed[:, None, -2:]
+        shape = self.shape
+        agents = len(observations)
+        inputs = self.group.preprocess(observations)
+        embeddings = [self.group.encoder(inputs[:, : self.group.encoder_inputs])]
+        if shape.spatial_width:
+            offsets = inputs[None, :, -2:] - inputs[:, None, -2:]
             exponents = torch.cat([offsets, offsets * offsets], -1) @ self.bins.exponent + self.bins.constant
             bins = (exponents + mask[..., None]).exp().transpose(1, 2)
-        for layer in member.exchanges:
-            own, hgat = embeddings[-1], layer.hgat
+        for layer in self.group.exchanges:
+            embedding = embeddings[-1]
             query, key, value = (
-                project(own).relu().reshape(count, shape.heads, -1).transpose(0, 1)
-                for project in (hgat.query, hgat.key, hgat.value)
+                project(embedding).relu().reshape(agents, shape.heads, -1).transpose(0, 1)
+                for project in (layer.hgat.query, layer.hgat.key, layer.hgat.value)
             )
             weights = (query @ key.transpose(1, 2) * shape.head_width**-0.5 + mask).softmax(-1)
-            gathered = (weights @ value).transpose(0, 1).reshape(count, -1)
-            filed = (bins @ layer.note(own, state)).flatten(1) if shape.note else own
-            embeddings.append(layer.absorb(own, [gathered], filed))
-        output = member.conclude(embeddings, state)
+            attended = (weights @ value).transpose(0, 1).reshape(agents, -1)
+            binned = (bins @ layer.spatial_message(embedding, state)).flatten(1) if shape.spatial_width else embedding
+            embeddings.append(layer.update(embedding, [attended], binned))
+        output = self.group.readout(embeddings, state)
         return output.scores, output.state
 
 
 def in_torch(network, observations):
     """A function that runs one tick, and returns the first UAV's scores."""
-    whole, count = WholeNetwork(network).eval(), len(observations)
-    mask, state = torch.zeros(count, count), torch.zeros(count, network.shape.state)
+    whole = WholeNetwork(network).eval()
+    agents = len(observations)
+    mask = torch.zeros(agents, agents)
+    state = torch.zeros(agents, network.shape.state_size)
 
     @torch.inference_mode()
     def tick():
@@ -55,18 +59,17 @@ def in_torch(network, observations):
 
 
 def in_onnx_runtime(network, observations):
-    count, model = len(observations), io.BytesIO()
-    inputs = {"observations": torch.from_numpy(observations), "mask": torch.zeros(count, count)}
-    inputs["state"] = torch.zeros(count, network.shape.state)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        whole = WholeNetwork(network).eval()
-        torch.onnx.export(
-            whole, tuple(inputs.values()), model, input_names=list(inputs), opset_version=17, dynamo=False
-        )
+    """The same function, with the network exported and optimised as Covey's own stages are."""
+    agents = len(observations)
+    inputs = {
+        "observations": torch.from_numpy(observations),
+        "mask": torch.zeros(agents, agents),
+        "state": torch.zeros(agents, network.shape.state_size),
+    }
+    [model] = stages_to_onnx([TorchStage(WholeNetwork(network).eval(), inputs, ["scores", "next_state"], axes={})])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.getvalue(), options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feed = {name: tensor.numpy() for name, tensor in inputs.items()}
 
     def tick():

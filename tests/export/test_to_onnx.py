@@ -4,7 +4,7 @@ import pytest
 import torch
 from shell import ROOT
 
-from covey.export.to_onnx import to_onnx
+from covey.export.to_onnx import TorchStage, stages_to_onnx
 from covey.onboard import CoveyError
 from covey.onboard.policy.backends.onnx_runtime import open_session
 
@@ -22,7 +22,8 @@ class Awkward(torch.nn.Module):
 def test_every_port_gets_its_name_and_axes_and_the_model_holds_no_path(capfd):
     inputs = {"heard.0": torch.zeros(3, 2), "own": torch.zeros(1, 2)}
     outputs = ["message.1", "sum_1", "own_again", "ones", "attention.0"]
-    content = to_onnx(Awkward(), inputs, outputs, {"heard.0": {0: "slots"}, "attention.0": {0: "slots"}})
+    stage = TorchStage(Awkward(), inputs, outputs, {"heard.0": {0: "slots"}, "attention.0": {0: "slots"}})
+    _, content = stages_to_onnx([stage, stage])  # the second must not lean on the first one's inputs
     onnx.checker.check_model(content, full_check=True)
     feed = {"heard.0": np.array([[1, 2]], np.float32), "own": np.array([[10, 20]], np.float32)}
     results = open_session(content, one_agent=True).run(outputs, feed)
@@ -37,5 +38,5 @@ def test_a_network_that_torch_cannot_trace_gets_one_message(capfd):
             return (observation if observation.sum() > 0 else -observation,)
 
     with pytest.raises(CoveyError, match=r"torch cannot export this network.*data-dependent"):
-        to_onnx(Branching(), {"observation": torch.ones(1, 2)}, ["scores"], {})
+        stages_to_onnx([TorchStage(Branching(), {"observation": torch.ones(1, 2)}, ["scores"], {})])
     assert capfd.readouterr() == ("", "")

@@ -16,8 +16,9 @@ from covey.onboard.policy.loading import Policy, checked
 
 
 @pytest.fixture(scope="module")
-def policy(random_policy):
-    return random_policy[1]
+def policy(shipped):
+    """The shipped policy, in today's format and so with another id."""
+    return Policy(altered(shipped.file))
 
 
 @pytest.fixture(scope="module")
