@@ -1,4 +1,4 @@
-"""All that runs on a UAV. Needs neither torch nor numba."""
+"""All that runs on a UAV. This package needs neither torch nor numba."""
 
 import os
 from importlib import import_module
@@ -20,7 +20,8 @@ __all__ = ["CoveyError", "Decision", "Message", "NotFinite", "Pilot", "PilotStat
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `covey --help` does not wait for numpy."""
     if name in __all__:
-        for module in (".policy.message", ".policy.pilot", ".policy.loading"):
-            if hasattr(found := import_module(module, __name__), name):
-                return getattr(found, name)
+        for module_name in (".policy.message", ".policy.pilot", ".policy.loading"):
+            module = import_module(module_name, __name__)
+            if hasattr(module, name):
+                return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..onboard.errors import NotFinite
-from ..onboard.policy.backends.contract import StageRunner
+from ..onboard.policy.backends.contract import BatchRunner
 from ..onboard.policy.choice import Chooser, agent_key
 from ..onboard.policy.loading import Policy
 from ..onboard.policy.manifest import MASKED
@@ -23,7 +23,7 @@ class _GroupBatch(NamedTuple):
 
     agents: slice
     inputs: int
-    runner: StageRunner
+    runner: BatchRunner
     chooser: Chooser
 
 

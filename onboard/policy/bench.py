@@ -13,8 +13,7 @@ from msgspec import Struct
 
 from . import backends
 from .fastest import USUAL_NEIGHBOURS, load_on_each
-from .timing import TimedPilot, Timing
-from .timing import measure as measure
+from .timing import TimedPilot, Timing, measure
 
 NEIGHBOURS = (0, USUAL_NEIGHBOURS, 16, 64)
 BACK_TO_BACK_TICKS = 60

@@ -9,7 +9,7 @@ from ..errors import CoveyError, unknown
 from . import policy_file
 from .backends import open_backend
 from .backends.agent_by_agent import AgentByAgent
-from .backends.contract import StageRunner
+from .backends.contract import BatchRunner
 from .choice import Chooser
 from .message import Message
 from .pilot import Pilot, whole_number
@@ -39,7 +39,7 @@ class Policy:
         network = self.manifest.networks[group]
         return Chooser(self.manifest.world.groups[group], network.choice, network.temperature)
 
-    def runner(self, group: int, agents: int) -> StageRunner:
+    def runner(self, group: int, agents: int) -> BatchRunner:
         """What runs this group's stages for so many agents at once."""
         if agents == 1 or self.manifest.networks[group].batched:
             return self.backend.runner(group, agents)

@@ -44,7 +44,7 @@ class Tensor(Struct, frozen=True, forbid_unknown_fields=True):
     """An input or an output of a stage."""
 
     name: str
-    shape: tuple[int | str, ...]
+    shape: Annotated[tuple[int | str, ...], Meta(max_length=16)]
     """Numbers, and the free axes AGENTS, SLOTS and GIVEN."""
     type: str = "float32"
 
@@ -70,11 +70,14 @@ class Tensor(Struct, frozen=True, forbid_unknown_fields=True):
         return tuple(axis if isinstance(axis, int) else sizes[axis] for axis in self.shape)
 
 
+Tensors = Annotated[tuple[Tensor, ...], Meta(max_length=1024)]
+
+
 class Stage(Struct, frozen=True, forbid_unknown_fields=True):
     """What an agent computes between two exchanges, as one ONNX model."""
 
-    reads: tuple[Tensor, ...]
-    keeps: tuple[Tensor, ...]
+    reads: Tensors
+    keeps: Tensors
     """For later stages of this tick, or as the recurrent state of the next tick."""
     sends: Tensor
     """The message of the next exchange. The last stage hands back the scores instead."""

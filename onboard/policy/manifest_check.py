@@ -100,8 +100,9 @@ class _NetworkChecker:
 
     def _check_reads(self, stage: Stage, number: int) -> None:
         given = self._given_by_runtime(stage, number)
-        for name in given.keys() - {tensor.name for tensor in stage.reads}:
-            raise CoveyError(f"the input {name} is missing.")
+        missing = given.keys() - {tensor.name for tensor in stage.reads}
+        if missing:
+            raise CoveyError(f"the input {min(missing)} is missing.")
         for tensor in stage.reads:
             source = given.get(tensor.name) or self._kept.get(tensor.name)
             if source is None:

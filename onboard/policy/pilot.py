@@ -56,7 +56,7 @@ class Pilot:
         self.tick = 0
         """The tick that the next `observe` takes, unless it is given one."""
         self._policy_id = policy.id
-        self._runner = policy.runner(group, 1)
+        self._runner = policy.backend.runner(group, 1)
         self._chooser = policy.chooser(group)
         self._key = agent_key(seed, agent)
         self._state_bytes = manifest.state_bytes(group)

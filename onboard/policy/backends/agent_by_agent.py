@@ -10,7 +10,7 @@ from .contract import StageRunner
 
 
 class AgentByAgent:
-    """A `StageRunner` made of one runner for each agent. It strips the padding, which such stages cannot ignore."""
+    """A `BatchRunner` made of one runner for each agent. It strips the padding, which such stages cannot ignore."""
 
     def __init__(self, manifest: Manifest, group: int, runners: Sequence[StageRunner]) -> None:
         self._runners = runners
@@ -31,8 +31,9 @@ class AgentByAgent:
 
     def receive(self, exchange: int, slots: int) -> Array:
         messages, mask = self._inboxes[exchange]
+        slots_in_use = (mask > MASKED).any(2).sum(1).tolist()  # an agent's padding comes after its senders
         results = []
-        for agent, count in enumerate(self._slots_in_use(exchange)):
+        for agent, count in enumerate(slots_in_use):
             runner = self._runners[agent]
             own_messages, own_mask = runner.inbox(exchange, count)
             own_messages[0] = messages[agent, :count]
@@ -40,29 +41,6 @@ class AgentByAgent:
             results.append(runner.receive(exchange, count))
         return np.concatenate(results)
 
-    def attention(self, exchange: int, slots: int) -> Array | None:
-        reported = self._stages[exchange + 1].attention
-        if reported is None:
-            return None
-        weights = np.zeros((len(self._runners), slots, reported.length), np.float32)
-        for agent, count in enumerate(self._slots_in_use(exchange)):
-            weights[agent : agent + 1, :count] = self._runners[agent].attention(exchange, count)
-        return weights
-
     def advance(self) -> None:
         for runner in self._runners:
             runner.advance()
-
-    def get_state(self) -> bytes:
-        return b"".join(runner.get_state() for runner in self._runners)
-
-    def set_state(self, state: bytes) -> None:
-        size = len(state) // len(self._runners)
-        for agent, runner in enumerate(self._runners):
-            runner.set_state(state[agent * size : (agent + 1) * size])
-
-    def _slots_in_use(self, exchange: int) -> list[int]:
-        """For each agent. Its padding comes after its senders."""
-        _, mask = self._inboxes[exchange]
-        counts: list[int] = (mask > MASKED).any(2).sum(1).tolist()
-        return counts

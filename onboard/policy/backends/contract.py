@@ -10,7 +10,7 @@ from ..world_spec import Array
 Arithmetic = Literal["fp32", "fp16", "int8"]
 
 
-class StageRunner(Protocol):
+class BatchRunner(Protocol):
     """Runs the stages for a fixed number of agents of one group, and keeps their recurrent state.
 
     Each stage gives messages [agents, length], except the last, which gives scores. These results are the runner's
@@ -29,11 +29,15 @@ class StageRunner(Protocol):
     def receive(self, exchange: int, slots: int) -> Array:
         """Run the stage that follows this exchange."""
 
-    def attention(self, exchange: int, slots: int) -> Array | None:
-        """The weights [agents, slots, groups·heads] of the last `receive`, or None if the stage reports none."""
-
     def advance(self) -> None:
         """Keep the recurrent state that this tick's stages worked out."""
+
+
+class StageRunner(BatchRunner, Protocol):
+    """What a back end gives. Beyond running the stages, it lets a pilot see their attention and their state."""
+
+    def attention(self, exchange: int, slots: int) -> Array | None:
+        """The weights [agents, slots, groups·heads] of the last `receive`, or None if the stage reports none."""
 
     def get_state(self) -> bytes:
         """Each of `Network.states` in turn, as float32."""
