@@ -16,9 +16,9 @@ from whole_network import in_onnx_runtime, in_torch
 from covey.export.build import build
 from covey.export.sources import Trained, read_trained
 from covey.onboard import load_policy
-from covey.onboard.policy.timing import measure
 from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import Policy
+from covey.onboard.policy.timing import measure
 from covey.train.network.hgrn import Hgrn
 from covey.train.network.shape import Shape
 from covey.worlds import make_world

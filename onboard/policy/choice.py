@@ -88,11 +88,6 @@ class Chooser:
         return np.asarray(action.clip(low, high))
 
 
-def choose(manifest: Any, scores: Floats, key: Any, tick: Any) -> tuple[Any, Floats]:
-    group = Group("", 1, (), scores.shape[-1], manifest.choice == "continuous")
-    return Chooser(group, manifest.choice, manifest.temperature).choose(scores, key, tick)
-
-
 def _squashed_normal(scores: Floats, key: Any, tick: Any) -> Floats:
     """tanh of a normal draw (Box and Muller), from the means followed by the log standard deviations."""
     mean, log_spread = np.split(scores, 2, axis=-1)

@@ -135,10 +135,6 @@ class Manifest(Struct, frozen=True):
         """The size of each exchange's payload."""
         return [stage.sends.length * stage.sends.dtype.itemsize for stage in self.networks[0].stages[:-1]]
 
-    # OLD NAMES
-    choice = property(lambda self: self.networks[0].choice)
-    temperature = property(lambda self: self.networks[0].temperature)
-
     def state_bytes(self, group: int) -> int:
         """The size of one agent's recurrent state."""
         return sum(state.length * state.dtype.itemsize for state, _ in self.networks[group].states)

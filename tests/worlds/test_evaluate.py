@@ -20,7 +20,9 @@ def test_the_keywords_are_the_commands_flags_with_the_same_defaults():
     flags = vars(make_parser().parse_args(["eval"])) | {"set": None}
     keywords = {name: parameter.default for name, parameter in inspect.signature(evaluate).parameters.items()}
     del keywords["progress"]
-    assert keywords == {name: value for name, value in flags.items() if name not in ("json", "version", "handler", "parser")}
+    assert keywords == {
+        name: value for name, value in flags.items() if name not in ("json", "version", "handler", "parser")
+    }
 
 
 @pytest.mark.slow

@@ -123,9 +123,7 @@ def test_a_pilots_action_is_one_that_the_environment_takes(tmp_path):
     pilot = load_policy(path).pilot(0)
     actions = {pilot.run_tick(np.zeros(3, np.float32), [[], [], []], tick).action for tick in range(100)}
     assert actions == {-1, 0, 1}
-    assert (
-        evaluate(path, world=Offset, episodes=2)["steps"] == 10
-    )  # the environment checks each action
+    assert evaluate(path, world=Offset, episodes=2)["steps"] == 10  # the environment checks each action
 
 
 def test_a_policy_without_a_world_must_be_given_one(tmp_path):

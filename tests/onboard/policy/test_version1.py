@@ -14,7 +14,10 @@ SAMPLES = Path(__file__).parents[2] / "samples" / "1"
 
 @pytest.mark.parametrize(
     ("path", "policy_id", "message_bytes"),
-    [(SAMPLES / "flight/policy.covey", "a19fc68000cd0e25", [72, 72]), (SAMPLES / "groups-int8.covey", "002811db5100a17b", [8, 8])],
+    [
+        (SAMPLES / "flight/policy.covey", "a19fc68000cd0e25", [72, 72]),
+        (SAMPLES / "groups-int8.covey", "002811db5100a17b", [8, 8]),
+    ],
 )
 def test_a_file_keeps_its_id_and_its_content_and_passes_its_vectors(path, policy_id, message_bytes):
     policy = load_policy(path)
