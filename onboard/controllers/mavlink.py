@@ -24,6 +24,7 @@ ACCURACY_MARGIN = 2
 VELOCITY_MASK = 1479
 """A setpoint has a velocity and a yaw rate. With velocity alone, ArduCopter would turn its nose along every move."""
 
+_OUR_COMPONENTS = mavlink.MAV_COMP_ID_ALL, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 _ESTIMATE_GOOD = mavlink.ESTIMATOR_ATTITUDE | mavlink.ESTIMATOR_VELOCITY_HORIZ | mavlink.ESTIMATOR_POS_HORIZ_ABS
 _ESTIMATE_BAD = mavlink.ESTIMATOR_GPS_GLITCH | mavlink.EKF_GPS_GLITCHING  # the first is "uninitialised" on ArduPilot
 
@@ -138,12 +139,11 @@ class MavlinkController(FlightController):
             self._store_position(connection, message, last_poll_s)
         elif kind == "PARAM_VALUE" and message.param_id in connection.parameter_names:
             connection.parameters[message.param_id] = connection.firmware.parameter_value(message)
-        elif kind == "COMMAND_ACK":
-            if message.target_component in (0, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER):  # not a ground station's
-                connection.reached_s = last_poll_s
-                if message.command == mavlink.MAV_CMD_DO_SET_MODE:
-                    accepted = mavlink.MAV_RESULT_ACCEPTED, mavlink.MAV_RESULT_IN_PROGRESS
-                    connection.mode_refused = message.result not in accepted
+        elif kind == "COMMAND_ACK" and message.target_component in _OUR_COMPONENTS:
+            connection.reached_s = last_poll_s
+            if message.command == mavlink.MAV_CMD_DO_SET_MODE:
+                accepted = mavlink.MAV_RESULT_ACCEPTED, mavlink.MAV_RESULT_IN_PROGRESS
+                connection.mode_refused = message.result not in accepted
         connection.streams.count(message.get_msgId())
         connection.latest[message.get_msgId()] = self._now_s, message
 

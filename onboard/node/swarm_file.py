@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,8 @@ Rate = Annotated[float, Meta(ge=0.01, le=1000)]
 
 
 class Member(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One node of the swarm, or its bridge."""
+
     address: str
     """Where it listens: tcp://IP:PORT or ipc://PATH."""
     key: str | None = None
@@ -66,6 +69,7 @@ def sensor_socket(control: Path) -> Path:
 
 
 def read_swarm(path: Path) -> Swarm:
+    """Read and check a swarm file. Its paths come back joined to its folder."""
     values = read_versioned_toml(path, FORMAT)
     try:
         swarm = msgspec.convert(values, Swarm)
@@ -73,18 +77,28 @@ def read_swarm(path: Path) -> Swarm:
         raise CoveyError(f"{path} is not a valid swarm file: {error}.") from None
     if not swarm.members or not (swarm.bridge or swarm.rate_hz):
         raise CoveyError(f"{path} needs [[members]], and a [bridge] or a rate_hz.")
-    if any(member.autopilot for member in swarm.members):
-        scale = swarm.map.tick_s * (swarm.rate_hz or 0) if swarm.map and not swarm.bridge else 0
-        if not (swarm.map and scale and (swarm.map.simulated or math.isclose(scale, 1))):
-            raise CoveyError(f"{path} names an autopilot, so it needs a [map], rate_hz = 1 / tick_s, and no [bridge].")
-    addresses = [member.address for member in swarm.everyone]
-    if len(set(addresses)) < len(addresses):
-        raise CoveyError(f"{path} gives the address {max(addresses, key=addresses.count)} twice. Give each its own.")
-    for address in addresses:
+    if any(member.autopilot for member in swarm.members) and not _can_fly_autopilots(swarm):
+        raise CoveyError(f"{path} names an autopilot, so it needs a [map], rate_hz = 1 / tick_s, and no [bridge].")
+    _check_addresses(path, [member.address for member in swarm.everyone])
+
+    policy_path = path.parent / swarm.policy
+    names_a_file = policy_path.is_file() or bool(policy_path.suffix)  # or else it names a shipped policy
+    policy = str(policy_path) if names_a_file else swarm.policy
+    record = str(path.parent / swarm.record) if swarm.record else None
+    return msgspec.structs.replace(swarm, policy=policy, record=record)
+
+
+def _can_fly_autopilots(swarm: Swarm) -> bool:
+    if swarm.bridge or swarm.map is None or swarm.rate_hz is None:
+        return False
+    return swarm.map.simulated or math.isclose(swarm.map.tick_s * swarm.rate_hz, 1)
+
+
+def _check_addresses(path: Path, addresses: list[str]) -> None:
+    for address, count in Counter(addresses).items():
+        if count > 1:
+            raise CoveyError(f"{path} gives the address {address} twice. Give each its own.")
         if not re.fullmatch(r"ipc://.+|tcp://\d+(\.\d+){3}:\d+", address):
             raise CoveyError(
                 f"{path} has the address {address!r}. Write tcp://IP:PORT, with an IPv4 address, or ipc://PATH."
             )
-    beside = path.parent / swarm.policy
-    policy = str(beside) if beside.is_file() or beside.suffix else swarm.policy
-    return msgspec.structs.replace(swarm, policy=policy, record=swarm.record and str(path.parent / swarm.record))

@@ -21,7 +21,8 @@ THRUST = np.concatenate([_HEADINGS, _HEADINGS / 2, np.zeros((1, 2))])
 
 def accelerate(vx: float, vy: float, action: int, top: float) -> tuple[float, float]:
     """The velocity after an action, in the unit of `top`."""
-    vx, vy = vx + top * THRUST[action, 0], vy + top * THRUST[action, 1]
+    vx += top * THRUST[action, 0]
+    vy += top * THRUST[action, 1]
     speed = np.sqrt(vx * vx + vy * vy)
     scale = top / (speed + 5e-4 * top) if speed > top else 1.0
     return vx * scale, vy * scale
@@ -40,13 +41,14 @@ def visible_offsets(r_obs: int) -> Array:
 
 def visible_slots(r_obs: int) -> Array:
     """[2·R_obs + 1, 2·R_obs + 1]: each offset's place among the visible cells, or −1."""
-    offsets, slots = visible_offsets(r_obs) + r_obs, np.full((2 * r_obs + 1,) * 2, -1, np.int32)
+    offsets = visible_offsets(r_obs) + r_obs
+    slots = np.full((2 * r_obs + 1, 2 * r_obs + 1), -1, np.int32)
     slots[offsets[:, 0], offsets[:, 1]] = np.arange(len(offsets))
     return slots
 
 
 def new_listing(copies: int, observers: int, things: int, slots: Array) -> tuple[Array, Array, Array]:
-    """Room for `list_observations` to write in, among so many UAVs and PoIs."""
+    """Buffers for `list_observations` to write in. `things` counts the UAVs and ground users (PoIs)."""
     shape = (copies, observers, 3 + 3 * BITS + things + int(slots.max()) + 1)
     return np.zeros(shape, np.int32), np.ones(shape, np.float32), np.zeros(shape[:2], np.int32)
 
@@ -63,11 +65,19 @@ def list_observations(
     `uavs` has their cells, the observers' velocities, the top speed, and the first one's number. `pois` has their
     cells [copies, 2, pois], and for each observer a list of those that may be in view, and its length.
     """
-    (cell, velocity, top, first), (poi, near, near_count), (index, value, count) = uavs, pois, listing
+    cell, velocity, top, first = uavs
+    poi, near, near_count = pois
+    index, value, count = listing
     radius = len(slots) // 2
-    last, cells = size + radius, slots[2 * radius - 1].max() + 1
+    last = size + radius
+    cells = slots[2 * radius - 1].max() + 1
+
+    # Where each part of the observation begins.
     uavs_at = 2 * BITS
-    pois_at, walls_at, velocity_at = uavs_at + cells, uavs_at + 2 * cells, uavs_at + 3 * cells
+    pois_at = uavs_at + cells
+    walls_at = pois_at + cells
+    velocity_at = walls_at + cells
+
     for copy in range(count.shape[0]):
         for uav in range(count.shape[1]):
             x, y = cell[copy, uav, 0], cell[copy, uav, 1]
@@ -106,7 +116,11 @@ class ObservationBuilder:
     """One UAV's observation, built on board."""
 
     def __init__(self, agent: int, size: int, r_obs: int) -> None:
-        self._agent, self._size, self._r_obs, self._slots = agent, size, r_obs, visible_slots(r_obs)
+        self._agent = agent
+        self._size = size
+        self._r_obs = r_obs
+        self._slots = visible_slots(r_obs)
+        self._inputs = 3 * BITS + 3 * len(visible_offsets(r_obs)) + 2
 
     def cell(self, x: float, y: float) -> tuple[int, int]:
         return to_cell(x, self._size, self._r_obs), to_cell(y, self._size, self._r_obs)
@@ -115,9 +129,10 @@ class ObservationBuilder:
         """`cells` has this UAV's, then the others'. The velocity is in cells a tick, and `users` are places [n, 2]."""
         users = users[np.abs(users + self._r_obs - cells[0]).max(1) <= self._r_obs + 2]
         poi = np.array([self.cell(*place) for place in users.tolist()], np.int64).reshape(-1, 2)
-        index, value, count = listing = new_listing(1, 1, len(cells) + len(poi), self._slots)
+        listing = new_listing(1, 1, len(cells) + len(poi), self._slots)
         uavs = np.array([cells], np.int64), np.array([[velocity]]), TOP_SPEED_CELLS, self._agent
         pois = poi.T[None], np.arange(len(poi))[None, None], np.array([[len(poi)]])
         list_observations(uavs, pois, self._size, self._slots, listing)
-        inputs, listed = 3 * BITS + 3 * (self._slots.max() + 1) + 2, count[0, 0]
-        return np.bincount(index[0, 0, :listed], value[0, 0, :listed], inputs).astype("<f4")
+        index, value, count = listing
+        listed = count[0, 0]
+        return np.bincount(index[0, 0, :listed], value[0, 0, :listed], self._inputs).astype("<f4")

@@ -39,9 +39,6 @@ def test_a_plain_install_from_a_wheel_and_from_a_git_url_flies_without_torch(tmp
         (site,) = venv.glob("lib/*/site-packages")
         assert (site / "covey" / "train").is_dir() and not (site / "train").exists()
         installed = {path.relative_to(site / "covey") for path in (site / "covey").rglob("*.py")}
-        assert installed == {
-            p.relative_to(source)
-            for package in {i.parts[0] for i in installed}
-            for p in (source / package).rglob("*.py")
-        }
+        packages = {path.parts[0] for path in installed}
+        assert installed == {path.relative_to(source) for name in packages for path in (source / name).rglob("*.py")}
         run(*pip, "uninstall", "--yes", "covey")

@@ -9,6 +9,8 @@ from autopilot_bench import Bench
 from covey.onboard.node.vehicle import Fix, Sighting
 from covey.onboard.safety.airspace import Airspace
 from covey.onboard.safety.braking import Braking
+from covey.onboard.safety.separation import Separation, locate_others
+from covey.onboard.controllers.contract import Motion
 from covey.sim_bridge.airframes import Conditions
 
 
@@ -122,6 +124,19 @@ def test_after_a_loss_of_rc_the_uav_stays_on_its_layer(bench):
     bench.autopilot.rc_lost = True
     bench.run(10, 4 + 0j)
     assert not bench.flying and bench.frames.place[0, 2] == pytest.approx(10, abs=0.1) and bench.speed_mps < 0.1
+
+
+def test_after_a_loss_of_gps_the_uav_sinks_and_drifts_within_the_area_that_its_peers_avoid(bench):
+    bench.frames.place[0, 2] = 20
+    assert bench.start().done
+    slow = Airspace((47.4, 8.5), speed_mps=1)
+    last_seen = locate_others(slow, None, {0: Sighting(Fix(20, -30, 20, True, False), bench.now_s)})
+    bench.autopilot.fix = False
+    bench.run(15, 0j)
+    x_m, y_m, height_m = bench.frames.place[0]
+    assert not bench.flying and height_m < 6 and x_m > 60
+    (disc,) = Separation(slow, 9).discs(Motion(0j, slow.layer_m(9), 0j, bench.now_s), last_seen, bench.now_s)
+    assert abs(complex(x_m, y_m) - disc.offset) < disc.radius_m
 
 
 @pytest.mark.parametrize("worse", [{"accuracy_m": 3}, {"vertical_accuracy_m": 3}, {"accuracy_m": 0}])
