@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from autopilot_bench import Bench
 
+from covey.onboard.controllers.contract import Motion
 from covey.onboard.node.vehicle import Fix, Sighting
 from covey.onboard.safety.airspace import Airspace
 from covey.onboard.safety.braking import Braking
 from covey.onboard.safety.separation import Separation, locate_others
-from covey.onboard.controllers.contract import Motion
 from covey.sim_bridge.airframes import Conditions
 
 
