@@ -96,14 +96,6 @@ def show(
     console.print(table)
 
 
-def scores(by_episode: Mapping[str, Any]) -> tuple[dict[str, Any], list[tuple[str, object]]]:
-    """Scores' means and intervals, for JSON and as rows."""
-    from ..worlds.summary import estimates_in, summarise
-
-    summary = summarise(by_episode)
-    return summary, [(score_name(name), value) for name, value in estimates_in(summary).items()]
-
-
 def score_name(name: str) -> str:
     return "CFE" if name == "cfe" else name
 

@@ -7,8 +7,15 @@ from urllib.parse import unquote
 from ..onboard.policy.world_spec import WorldSpec
 from ..onboard.radio.model import Radio
 from ..onboard.record.flown_policies import FlownPolicies
-from ..onboard.record.reader import find_node_folders, has_world, read_world, require_node_folders, vehicle_folders
-from ..onboard.record.schema import FETCHED_LOG, NODE_FOLDERS, WORLD_FOLDER, WorldRecord
+from ..onboard.record.reader import (
+    find_node_folders,
+    has_world,
+    read_world,
+    require_node_folders,
+    vehicle_folders,
+    was_fetched,
+)
+from ..onboard.record.schema import NODE_FOLDERS, WORLD_FOLDER, WorldRecord
 
 MOST_AGENTS_NAMED = 10
 
@@ -62,8 +69,7 @@ def is_flight(folder: Path) -> bool:
 
 def vehicle_name(node_folder: Path) -> str | None:
     """The name in the fleet file, if `deploy logs` fetched this record."""
-    was_fetched = (node_folder.parent / FETCHED_LOG).exists()
-    return _name_of(node_folder.parent) if was_fetched else None
+    return _name_of(node_folder.parent) if was_fetched(node_folder) else None
 
 
 def _name_of(vehicle_folder: Path) -> str:

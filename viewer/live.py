@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def watch(flight: Path) -> Iterator[str]:
+def watch(flight: str | Path) -> Iterator[str]:
     """Gives the page's address. Its path is a secret, so other users of this machine and web pages cannot read it."""
     command = [sys.executable, "-m", __name__, str(flight)]
     with subprocess.Popen(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .reader import RecordReader
-from .schema import NodeHeader, TickSummary
+from .reader import RecordReader, was_fetched
+from .schema import NodeHeader, TickSummary, segments
 
 SETTLING_TICKS = 8
 """A node that has just started has taken over the swarm's count after this many ticks."""
@@ -23,6 +23,9 @@ class NodePowerUp:
     """The first tick at which the policy chose an action."""
     policy: str = ""
     """The id of the policy that made the last decision, or that was loaded last if none was made."""
+
+    def has_met(self, other: "NodePowerUp") -> bool:
+        return not self.boots_met.isdisjoint(other.first_ticks)
 
 
 PowerUp = dict[Path, NodePowerUp]
@@ -47,10 +50,44 @@ def match_power_ups(node_histories: Mapping[Path, list[NodePowerUp]]) -> list[Po
         earlier_boots = {boot for history in histories.values() for part in history[:-1] for boot in part.first_ticks}
         # A vehicle that stayed off at the latest power-up has met only the others' earlier boots.
         together = {folder: part for folder, part in latest.items() if not part.boots_met & earlier_boots} or latest
+        together = _one_record_per_vehicle(together)
         for folder in together:
             histories[folder].pop()
         power_ups.append(together)
     return power_ups
+
+
+def _one_record_per_vehicle(candidates: PowerUp) -> PowerUp:
+    """A vehicle whose agent number was changed has two records, and both end in a latest power-up. Keep the later."""
+
+    def last_segment(swarm: PowerUp) -> int:
+        return max(int(segments(folder)[-1].stem) for folder in swarm)
+
+    def vehicles(swarm: PowerUp) -> set[Path]:
+        return {folder.parent if was_fetched(folder) else folder for folder in swarm}
+
+    if len(vehicles(candidates)) == len(candidates):
+        return candidates
+    kept: PowerUp = {}
+    for swarm in sorted(_split_by_meetings(candidates), key=last_segment, reverse=True):
+        if not vehicles(swarm) & vehicles(kept):
+            kept |= swarm
+    return kept
+
+
+def _split_by_meetings(parts: PowerUp) -> list[PowerUp]:
+    """Group the nodes that heard each other, directly or through others."""
+    swarms: list[PowerUp] = []
+    for folder, part in parts.items():
+        joined = {folder: part}
+        apart = []
+        for swarm in swarms:
+            if any(part.has_met(other) or other.has_met(part) for other in swarm.values()):
+                joined |= swarm
+            else:
+                apart.append(swarm)
+        swarms = [*apart, joined]
+    return swarms
 
 
 def split_at_power_ups(steps: Iterable[tuple[NodeHeader, TickSummary]]) -> list[NodePowerUp]:

@@ -109,6 +109,11 @@ def vehicle_folders(flight: Path) -> list[Path]:
     return sorted(log.parent for log in logs)
 
 
+def was_fetched(node_folder: Path) -> bool:
+    """Whether this record lies in a vehicle's folder from `deploy logs`."""
+    return (node_folder.parent / FETCHED_LOG).exists()
+
+
 def find_node_folders(flight: Path) -> list[Path]:
     """The nodes' records in a flight's folder, or in what `deploy logs` fetched."""
     parents = {flight, *vehicle_folders(flight)}

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..errors import CoveyError
 from ..files.writing import write_atomically
 from ..policy.policy_file import PolicyFile
-from .schema import segments
+from .schema import NODE_FOLDERS, segments
 from .segment_reader import policy_of_segment
 
 
@@ -25,13 +25,18 @@ class RecordFolder:
     def prepare_segment(self, segment_bytes: int) -> Path:
         """Delete the oldest files until a new segment of this size fits, and return the path for that segment."""
         self.path.mkdir(parents=True, exist_ok=True)
-        paths = segments(self.path)
-        number = int(paths[-1].stem) + 1 if paths else 0
-        self._delete_oldest(paths, self._limit_bytes - segment_bytes)
+        number = self._next_segment_number()
+        self._delete_oldest(segments(self.path), self._limit_bytes - segment_bytes)
         if self._policy and not self._policy_is_written:
             write_atomically(self.path / f"{self._policy.id}.covey", self._policy.content)
             self._policy_is_written = True
         return self.path / f"{number:06}.mcap"
+
+    def _next_segment_number(self) -> int:
+        """A vehicle whose agent number was changed counts on from its other record, which shows which is the later."""
+        is_on_vehicle = self._policy is not None
+        folders = {self.path, *self.path.parent.glob(NODE_FOLDERS)} if is_on_vehicle else {self.path}
+        return max((int(path.stem) + 1 for folder in folders for path in segments(folder)), default=0)
 
     def _delete_oldest(self, paths: list[Path], allowed_bytes: int) -> None:
         """The flying policy's own file is not counted, or a large one would leave no space for its record."""

@@ -19,11 +19,13 @@ class RecordedFleet:
         self.limit_bytes = limit_bytes
         self.decisions = []
         """For each tick that was flown, each pilot's decision."""
+        self.vehicle_names = [f"uav{agent}" for agent in range(AGENTS)]
+        """In the order of the agents."""
         self._random = np.random.default_rng(0)
         self._last_boot = 0
 
     def vehicle(self, agent):
-        return self.logs / f"uav{agent}"
+        return self.logs / self.vehicle_names[agent]
 
     def fly(self, policy, ticks, keep_policy=True):
         """Start each node on this policy. Ticks that begin at 0 are a new power-up, and later ones follow a restart.
@@ -32,6 +34,7 @@ class RecordedFleet:
         """
         pilots = [policy.pilot(agent, seed=7, group=0) for agent in range(AGENTS)]
         recorders = [self._start_recorder(policy, agent, keep_policy) for agent in range(AGENTS)]
+        boots = list(range(self._last_boot - AGENTS + 1, self._last_boot + 1))
         for count, tick in enumerate(ticks, start=1):
             observations = (self._random.random((AGENTS, pilots[0].inputs)) < 0.3).astype("<f4")
             snapshots = [pilot.save().memory for pilot in pilots]
@@ -41,7 +44,8 @@ class RecordedFleet:
             self.decisions.append(decisions)
             for agent, recorder in enumerate(recorders):
                 sensing = Sensing(1, 0, (20.0 + agent, 30.0), observations[agent].tobytes())
-                record = TickRecord.of(tick, 1, sensing, heard[agent], decisions[agent], 0.001, Health(count), [])
+                met = boots[:agent] + boots[agent + 1 :] if count == 1 else []
+                record = TickRecord.of(tick, 1, sensing, heard[agent], decisions[agent], 0.001, Health(count), met)
                 recorder.add(record, snapshots[agent])
         for agent, recorder in enumerate(recorders):
             recorder.close()

@@ -10,6 +10,7 @@ from shell import ROOT, covey, covey_json
 from covey.onboard import load_policy
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.recorder import Recorder
+from covey.viewer import load_flight
 from covey.viewer.explain import explain
 
 SAMPLE = ROOT / "tests/samples/1/flight"
@@ -32,6 +33,19 @@ def test_each_tick_is_explained_by_its_own_policy_in_its_own_worlds_words(surviv
     latest = viewed(tmp_path)
     assert len(latest.decisions) == 66 and all(each.choice.action == each.flown for each in latest.decisions)
     assert [viewed(tmp_path, sortie=sortie).data()["world"]["name"] for sortie in (1, 2)] == ["uav-mbs", "surviving"]
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_vehicles_whose_agent_numbers_changed_are_never_mixed_across_that_flash(first_release, shipped, tmp_path):
+    fleet = RecordedFleet(tmp_path).fly(shipped, range(12), keep_policy=not first_release)
+    fleet.vehicle_names = ["uav1", "uav2", "uav0"]
+    fleet.fly(shipped, range(10), keep_policy=not first_release)
+    views = [viewed(tmp_path, sortie=sortie) for sortie in (1, 2)]
+    found = [([node.name for node in each.data()["nodes"]], len(each.decisions)) for each in views]
+    expected = [(["uav1", "uav2", "uav0"], 30), (["uav0", "uav1", "uav2"], 36)]
+    # The first release's records do not say which of the two is the later.
+    assert found == expected or (first_release and found == expected[::-1])
+    assert not load_flight(tmp_path).ticks.duplicated(["sortie", "tick", "agent"]).any()
 
 
 @pytest.mark.slow

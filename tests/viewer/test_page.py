@@ -38,6 +38,19 @@ def test_the_page_fits_a_small_laptop_plays_and_works_from_the_keyboard(flight, 
     assert page.inner_text("#clock") == f"tick {paused + 1}" and page.input_value("#agent") == "1"
 
 
+def test_a_charts_cursor_stays_at_its_tick_when_the_window_is_resized(flight, visit, tmp_path):
+    def cursor_share():
+        chart = page.locator("#scores .u-over").first
+        return chart.evaluate("(chart) => chart.querySelector('.now').offsetLeft / chart.clientWidth")
+
+    page = visit(view(flight, tmp_path / "a.html"))
+    page.locator("#time").fill("150")
+    assert cursor_share() == pytest.approx(0.75, abs=0.02)
+    page.set_viewport_size({"width": 900, "height": 640})
+    page.screenshot()  # waits for the page to draw
+    wait_for(lambda: cursor_share() == pytest.approx(0.75, abs=0.02), seconds=20)
+
+
 def test_a_clicked_uav_shows_what_explain_and_its_record_say(flight, visit, tmp_path):
     agent, record = next(
         (agent, step.record)

@@ -99,7 +99,7 @@ class Chart {
         { ...AXIS_STYLE, size: 46, space: 24 },
       ],
       cursor: { y: false, points: { show: false }, drag: { setScale: !this.onRange } },
-      hooks: { setCursor: [(plot) => this.updateTooltip(plot, lines)] },
+      hooks: { setCursor: [(plot) => this.updateTooltip(plot, lines)], draw: [() => this.placeCursor()] },
     };
   }
 
@@ -124,7 +124,12 @@ class Chart {
   }
 
   moveCursor(x) {
-    const left = this.plot.valToPos(x, "x");
+    this.cursorX = x;
+    this.placeCursor();
+  }
+
+  placeCursor() {
+    const left = this.plot.valToPos(this.cursorX, "x");
     this.cursor.hidden = !Number.isFinite(left);
     this.cursor.style.left = `${left}px`;
   }

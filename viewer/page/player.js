@@ -75,7 +75,6 @@ class Player {
     byId("agent").value = agent ?? "";
     this.charts.show(agent);
     this.redraw();
-    requestAnimationFrame(() => this.redraw()); // the charts' cursors can be placed only once uPlot has drawn
   }
 
   // `step` is 1 for the next agent, or −1 for the one before.

@@ -12,19 +12,22 @@ import msgspec
 import numpy as np
 import pytest
 from mcap.reader import make_reader
-from shell import covey, covey_json, refusal, wait_for
+from shell import ROOT, covey, covey_json, refusal, wait_for
 from stored_policies import altered
 from toy_worlds import Placed
 
-from covey.onboard import CoveyError
+from covey.onboard import CoveyError, load_policy
 from covey.onboard.policy.loading import Policy
 from covey.onboard.radio.model import Radio
 from covey.onboard.record import recorder as recording
+from covey.onboard.record import segment_writer
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.recorder import Recorder
 from covey.onboard.record.replay import replay
 from covey.onboard.record.schema import node_folder, segments
 from covey.sim_bridge.bridge_flight import fly_on_bridge
+
+OTHER_POLICY = ROOT / "tests/samples/1/flight/policy.covey"
 
 
 @pytest.fixture(scope="module")
@@ -92,11 +95,10 @@ def test_replay_names_the_first_agent_and_tick_that_differ(flight, shipped, chan
     assert done.returncode == 1 and f"agent 1 at tick 11 (episode 0): {words}" in done.stdout
 
 
-def test_another_policy_is_replayed_over_the_recorded_links(flight, shipped, random_policy, tmp_path):
+def test_another_policy_is_replayed_over_the_recorded_links(flight, shipped):
     twin = replay(flight, Policy(altered(shipped.file, origin={})))  # the same weights under another id
     assert twin.first is None and sum(twin.decisions.values()) == 180
-    (tmp_path / "other.covey").write_bytes(random_policy[1].file.content)
-    done = covey("replay", flight, "--policy", tmp_path / "other.covey", "--json")
+    done = covey("replay", flight, "--policy", OTHER_POLICY, "--json")
     assert done.returncode == 1 and json.loads(done.stdout)["changed"] > 90
 
 
@@ -128,19 +130,18 @@ def test_fetched_power_ups_of_unequal_lengths_are_each_replayed_together(flight,
     assert covey_json("replay", tmp_path / "logs")["decisions"] == 153
 
 
-def test_one_nodes_record_alone_never_matches_a_different_policy(flight, random_policy, tmp_path):
-    (tmp_path / "other.covey").write_bytes(random_policy[1].file.content)
+def test_one_nodes_record_alone_never_matches_a_different_policy(flight):
     for name in "agent-001", "agent-002":
         shutil.rmtree(flight / name)
     (world,) = segments(flight / "world")
     world.write_bytes(world.read_bytes()[:1500] + bytes(9) + world.read_bytes()[1509:])
-    done = covey("replay", flight, "--policy", tmp_path / "other.covey")
+    done = covey("replay", flight, "--policy", OTHER_POLICY)
     assert done.returncode == 1 and "differs from" in done.stdout and "is damaged" in done.stdout
 
 
-def test_a_policy_for_another_world_and_a_folder_that_is_no_flight_are_refused(flight, mixed_policy, tmp_path):
-    with pytest.raises(CoveyError, match="made for Mixed, has other observations"):
-        replay(flight, mixed_policy[1])
+def test_a_policy_for_another_world_and_a_folder_that_is_no_flight_are_refused(flight, tmp_path):
+    with pytest.raises(CoveyError, match="made for surviving, has other observations"):
+        replay(flight, load_policy("surviving"))
     assert "holds no node's record" in refusal("replay", tmp_path)
     assert "will not write over it" in refusal("hil", "--out", flight)
 
@@ -173,7 +174,7 @@ def test_a_stalled_disk_never_blocks_a_tick_and_the_gap_begins_a_segment(flight,
     header, _, record = next(read_node(node_folder(flight, 0)))
     stalled = threading.Event()
     freed = threading.Event()
-    monkeypatch.setattr(recording, "SYNC_INTERVAL_S", -1)
+    monkeypatch.setattr(segment_writer, "SYNC_INTERVAL_S", -1)
     monkeypatch.setattr(recording, "QUEUE_RECORDS", 5)
     monkeypatch.setattr(os, "fsync", lambda handle: (stalled.set(), freed.wait()))
     recorder = Recorder(flight / "new", header, 1 << 30)
