@@ -4,8 +4,10 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install $(if $(CI),-qq) --disable-pip-version-check --constraint requirements.lock
 # Threads that spin while they wait would take the other worker's core.
 PYTEST = OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+QUICK = -m 'not slow and not real_time'
+EXTRAS = train,ray,pursuit,pettingzoo,gym,vmas,dev
 
-.PHONY: demo setup system test test-jetson test-tensorrt lint bench results animation lock
+.PHONY: demo setup system test test-quick test-lowest test-jetson test-tensorrt lint bench results animation lock
 
 demo: $(VENV)/plain.stamp
 	$(BIN)/covey hil --episodes 10
@@ -16,8 +18,20 @@ test: $(VENV)/dev.stamp system
 	$(PYTEST) -m 'not real_time'
 	$(PYTEST) -m real_time
 
+test-quick: $(VENV)/dev.stamp
+	$(PYTEST) $(QUICK)
+
+# The quick tests again, with each dependency at the lower bound that pyproject.toml gives it.
+LOWEST = $(VENV)/lowest
+test-lowest: $(VENV)/dev.stamp
+	$(PYTHON) -m venv $(LOWEST)
+	sed -nE '/^dependencies/,/^dev /p' pyproject.toml | grep -oE '"[^"]+>=[0-9.]+' | \
+		sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install -qq --constraint $(LOWEST)/bounds.txt --editable '.[$(EXTRAS)]'
+	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK)
+
 # The deploy tests' vehicles are real sshd servers, and the viewer's tests drive Chromium.
-SYSTEM = chromium faketime fonts-dejavu-core iproute2 openssh-client openssh-server python3 qemu-user systemd
+SYSTEM = chromium faketime fonts-dejavu-core iproute2 nftables openssh-client openssh-server python3 qemu-user systemd
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 APT = $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 system:
@@ -71,6 +85,8 @@ $(VENV)/plain.stamp: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
+# BenchMARL asks for torchvision, which only its videos use, and which would replace a CPU build of torch.
 $(VENV)/dev.stamp: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) --editable '.[train,ray,pursuit,pettingzoo,gym,dev]'
+	$(INSTALL) --editable '.[$(EXTRAS)]'
+	$(INSTALL) --no-deps benchmarl
 	touch $@ $(VENV)/plain.stamp
