@@ -6,7 +6,9 @@ from ..onboard.node.swarm_file import Swarm
 from ..onboard.policy.world_spec import Action
 from ..onboard.record.recorder import Recorder
 from ..onboard.record.schema import WORLD_FOLDER, WorldHeader, WorldRecord
-from ..worlds.contract import World
+from ..worlds.contract import Array, World
+
+CENTIMETRE = 0.01
 
 
 class WorldRecorder:
@@ -15,8 +17,9 @@ class WorldRecorder:
     def __init__(self, swarm: Swarm, world: World) -> None:
         self._world = world
         self._recorder = None
+        self._scene_unit = CENTIMETRE if world.in_metres else 1.0
         if swarm.record:
-            header = WorldHeader(world.spec, swarm.radio, swarm.rate_hz)
+            header = WorldHeader(world.spec, swarm.radio, swarm.rate_hz, scene_unit=self._scene_unit)
             self._recorder = Recorder(Path(swarm.record) / WORLD_FOLDER, header, swarm.record_mb << 20)
 
     @property
@@ -26,7 +29,7 @@ class WorldRecorder:
     def before_step(self) -> None:
         if self._recorder:
             self._positions = self._world.positions()[0].tolist()
-            self._scene = {kind: things.astype("<i2").tobytes() for kind, things in self._world.scene().items()}
+            self._scene = {kind: self._pack(things) for kind, things in self._world.scene().items()}
 
     def after_step(self, tick: int, episode: int, actions: list[Action], rewards: list[float]) -> None:
         if self._recorder:
@@ -36,3 +39,7 @@ class WorldRecorder:
     def close(self) -> None:
         if self._recorder:
             self._recorder.close()
+
+    def _pack(self, things: Array) -> bytes:
+        whole_numbers: Array = (things / (self._scene_unit, self._scene_unit, 1)).round().astype("<i2")
+        return whole_numbers.tobytes()

@@ -33,10 +33,12 @@ class Frame:
     episode: int
     positions: dict[int, Position] = field(default_factory=dict)
     scene: dict[str, bytes] = field(default_factory=dict)
+    scene_unit: float = 1.0
 
     def for_page(self) -> dict[str, Any]:
         scene = {kind: np.frombuffer(things, "<i2").tolist() for kind, things in self.scene.items()}
-        return {"tick": self.tick, "episode": self.episode, "positions": self.positions, "scene": scene}
+        place = {"tick": self.tick, "episode": self.episode}
+        return place | {"positions": self.positions, "scene": scene, "sceneUnit": self.scene_unit}
 
 
 class FlightView:
@@ -66,8 +68,8 @@ class FlightView:
     def read(self, progress: Progress | None = None) -> None:
         """Take in what is new in the records."""
         self._timeline.find_new_nodes()
-        for _, _, record, _ in self._world_reader.read():
-            self._take_world_step(record)
+        for header, _, record, _ in self._world_reader.read():
+            self._take_world_step(header, record)
         for done, node in enumerate(self._timeline.nodes.values(), start=1):
             if node.agent not in self._replayers:
                 self._replayers[node.agent] = DecisionReplayer(self._flight, self._legends)
@@ -78,11 +80,12 @@ class FlightView:
         if self._live and self.window:
             self.decisions = [decision for decision in self.decisions if decision.tick >= self.window.start]
 
-    def _take_world_step(self, record: WorldRecord) -> None:
+    def _take_world_step(self, header: WorldHeader, record: WorldRecord) -> None:
         self._overview.add_scores(record.tick, record.scores)
         self._move_window(record.tick)
         if frame := self._frame_to_keep(record.tick, record.episode):
             frame.scene = record.scene
+            frame.scene_unit = header.scene_unit
             if self._flight.has_positions:
                 frame.positions = {
                     agent: (x, y) for agent, (x, y) in enumerate(record.positions) if math.isfinite(x + y)
@@ -148,7 +151,7 @@ class FlightView:
             "title": self._flight.path.resolve().name,
             "world": self._describe_world(spec),
             "groups": [group.name for group in legend.groups],
-            "map": {"bounds": legend.bounds, "ranges": legend.ranges, "body": legend.body},
+            "map": {"bounds": legend.bounds, "ranges": legend.ranges, "body": legend.body, "cell": legend.cell},
             "legends": {
                 policy_id: {"actions": each.actions, "offsets": each.offsets.tolist()}
                 for policy_id, each in self._legends.by_policy.items()

@@ -12,6 +12,7 @@ from ..onboard.tasks.uav_mbs import visible_offsets
 from ..worlds import NAMES, world_settings
 from ..worlds.contract import Array
 from ..worlds.layout import square
+from ..worlds.navigation.settings import ARRIVAL_M, COLLISION_M
 
 _COMPASS = ["E", "SE", "S", "SW", "W", "NW", "N", "NE"]
 _MOVES = ["W", "E", "S", "N"]
@@ -71,7 +72,9 @@ class Legend:
     """The map's first and last coordinate on both axes."""
     ranges: dict[str, float] = field(default_factory=dict)
     body: float = 1.0
-    """An agent's width, in cells."""
+    """An agent's width, in the map's unit."""
+    cell: float = 1.0
+    """The side of the map's cells. It is 0 in a world in metres, which has none."""
 
     def action_names(self, group: int) -> ActionNames:
         return self.actions[group] if self.groups else ActionNames()
@@ -101,6 +104,9 @@ def make_legend(spec: WorldSpec | None) -> Legend:
         return Legend(spec.groups, [_numbered_actions(group) for group in spec.groups])
     settings = world_settings(spec.name, spec.settings)
     ranges = {"radio": spec.r_com}
+    if spec.name == "navigation":
+        ranges["arrival"] = ARRIVAL_M
+        return Legend(spec.groups, [ActionNames()], bounds=(0, settings.size), ranges=ranges, body=COLLISION_M, cell=0)
     bounds = (settings.r_obs, settings.r_obs + settings.size - 1)
     if spec.name == "uav-mbs":
         names = [*_COMPASS, *(f"half {direction}" for direction in _COMPASS), "coast"]

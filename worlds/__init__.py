@@ -22,6 +22,7 @@ _BUILT_IN = {
     "surviving": ("surviving", "Surviving"),
     "pursuit": ("pursuit", "Pursuit"),
     "ctc": ("ctc", "Ctc"),
+    "navigation": ("navigation", "Navigation"),
 }
 """Each world's package and class. They are imported on use, because importing numba takes 0.3 s."""
 NAMES = tuple(_BUILT_IN)

@@ -41,6 +41,8 @@ class World(Protocol):
     """The names of the extra rewards that multi-reward fusion (MRF) may learn from."""
     headline: str = "reward"
     """The name of the score that ranks policies."""
+    in_metres: bool = False
+    """Whether the scene is in metres. If not, it is in whole cells."""
     thread_safe: bool = True
     """Whether several worlds of this kind may be played at once, each in its own thread."""
     stretches_actions: bool = False
@@ -123,7 +125,7 @@ class HintedWorld(World, Protocol):
 
 
 def scene_from_cells(cells: Array) -> Array:
-    """cells [n, (x, y, ...)] -> a scene's rows, each with the amount 1."""
+    """Cells or points [n, (x, y, ...)] -> a scene's rows, each with the amount 1."""
     return np.column_stack([cells[:, :2], np.ones(len(cells))])
 
 

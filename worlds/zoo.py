@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..onboard.errors import CoveyError, require, unknown
-from ..onboard.policy.world_spec import HOLD
-from . import NAMES, make_world, world_settings
+from ..onboard.policy.world_spec import HOLD, Group
+from . import NAMES, make_world
 from .contract import Array
 from .picture import draw_world
 
@@ -42,7 +42,7 @@ class CoveyEnv(ParallelEnv):  # type: ignore[misc]
         self.agents: list[str] = []
         self.max_cycles = spec.steps
         self.observation_spaces = {agent: _unbounded(group.inputs) for agent, group in self._group_of.items()}
-        self.action_spaces = {agent: spaces.Discrete(group.actions) for agent, group in self._group_of.items()}
+        self.action_spaces = {agent: _action_space(group) for agent, group in self._group_of.items()}
         self.state_space = _unbounded(sum(group.agents * group.inputs for group in spec.groups))
         self._seed = secrets.randbits(32)
         self._episode = -1
@@ -70,7 +70,8 @@ class CoveyEnv(ParallelEnv):  # type: ignore[misc]
         agents = self.agents
         if not agents:
             return {}, {}, {}, {}, {}
-        chosen = np.array([[actions.get(agent, HOLD) for agent in agents]], np.int64)
+        chosen = np.array([[actions.get(agent, _holding(self._group_of[agent])) for agent in agents]])
+        chosen = chosen.astype(np.float64 if self.world.spec.groups[0].continuous else np.int64)
         rewards = dict(zip(agents, self.world.step(chosen)[0].tolist(), strict=True))
         self._steps += 1
         is_last = self._steps == self.max_cycles
@@ -92,8 +93,7 @@ class CoveyEnv(ParallelEnv):  # type: ignore[misc]
         if self.render_mode is None:
             return None
         self._require_reset("render")
-        settings = world_settings(self.world.spec.name, self.world.spec.settings)
-        return draw_world(self.world, settings.cells_across)
+        return draw_world(self.world)
 
     def positions(self) -> ByAgent:
         return dict(zip(self.possible_agents, self.world.positions()[0].tolist(), strict=True))
@@ -112,6 +112,17 @@ class CoveyEnv(ParallelEnv):  # type: ignore[misc]
     def _require_reset(self, call: str) -> None:
         if self._episode < 0:
             raise CoveyError(f"The environment has no episode yet. Call reset() before {call}().")
+
+
+def _action_space(group: Group) -> Any:
+    if not group.continuous:
+        return spaces.Discrete(group.actions)
+    low, high = np.array(group.action_bounds, np.float32).T
+    return spaces.Box(low, high)
+
+
+def _holding(group: Group) -> Any:
+    return np.zeros(group.actions) if group.continuous else HOLD
 
 
 def _unbounded(length: int) -> spaces.Box:

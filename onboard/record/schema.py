@@ -137,6 +137,8 @@ class WorldHeader(Struct, frozen=True):
     """The radio's seed and an episode's number give that episode's start."""
     rate_hz: float | None
     format: int = FORMAT
+    scene_unit: float = 1.0
+    """What a scene's x and y are multiplied by to give the world's own unit."""
 
 
 class WorldRecord(Struct, frozen=True):

@@ -14,7 +14,7 @@ from covey.deploy.fleet import read_fleet
 from covey.onboard.files.settings import read_toml
 from covey.onboard.node.swarm_file import read_swarm, sensor_socket
 from covey.onboard.tasks.ground_users import GroundUserSensor
-from covey.train.settings import resolve
+from covey.train.resolve import resolve
 from covey.worlds import world_settings
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -6,7 +6,7 @@ from covey.onboard import CoveyError
 from covey.onboard.radio.model import Radio
 from covey.sim_bridge.scoring import play_episodes
 from covey.worlds import NAMES, make_world
-from covey.worlds.picture import GROUP_COLOURS
+from covey.worlds.picture import CELL_M, GROUP_COLOURS
 from covey.worlds.zoo import parallel_env
 
 
@@ -29,12 +29,13 @@ def test_a_pettingzoo_episode_is_the_one_that_eval_plays():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_max_cycles_state_and_render_work_as_in_pettingzoos_environments(name):
-    env = parallel_env(name, max_cycles=3, render_mode="rgb_array")
+    steps, action = (8, [1.0, 0.0]) if name == "navigation" else (3, 0)
+    env = parallel_env(name, max_cycles=steps, render_mode="rgb_array")
     env.reset(seed=0)
     first_picture = env.render()
-    for _ in range(3):
+    for _ in range(steps):
         assert env.agents
-        observations, *_ = env.step(dict.fromkeys(env.agents, 0))
+        observations, *_ = env.step(dict.fromkeys(env.agents, action))
     assert not env.agents
     assert env.state_space.contains(env.state())
     np.testing.assert_array_equal(env.state(), np.concatenate([observations[agent] for agent in env.possible_agents]))
@@ -42,7 +43,12 @@ def test_max_cycles_state_and_render_work_as_in_pettingzoos_environments(name):
     assert picture.dtype == np.uint8 and picture.shape == first_picture.shape and picture.shape[2] == 3
     assert (picture != first_picture).any()
     x, y = env.positions()[env.possible_agents[-1]]
-    scale = len(picture) // env.world.settings.cells_across
+    if env.world.in_metres:
+        x = int(x / CELL_M)
+        y = int(y / CELL_M)
+        scale = len(picture) // 41
+    else:
+        scale = len(picture) // env.world.settings.cells_across
     assert tuple(picture[-1 - y * scale, x * scale]) in GROUP_COLOURS
 
 

@@ -40,10 +40,10 @@ class WorldMap {
   // Chooses the square of the world that is shown.
   fit() {
     const { data, frames } = this.flight;
-    const { bounds } = data.map;
+    const { bounds, cell } = data.map;
     if (bounds && data.world.simulated) {
       const [first, last] = bounds;
-      this.extent = { left: first - 0.5, bottom: first - 0.5, side: last - first + 1 };
+      this.extent = { left: first - cell / 2, bottom: first - cell / 2, side: last - first + cell };
       return;
     }
     const positions = frames.flatMap((frame) => Object.values(this.flight.drawnPositions(frame)));
@@ -56,7 +56,7 @@ class WorldMap {
 
   // The position of a body that is several cells wide is that of its lowest cell.
   toPixel([x, y], bodyCells = 1) {
-    const toCentre = (bodyCells - 1) / 2;
+    const toCentre = ((bodyCells - 1) / 2) * this.flight.data.map.cell;
     const fromLeft = (x + toCentre - this.extent.left) * this.scale;
     const fromBottom = (y + toCentre - this.extent.bottom) * this.scale;
     return [MARGIN_PX + fromLeft, this.sidePx - MARGIN_PX - fromBottom];
@@ -99,14 +99,16 @@ class WorldMap {
 
   // UAV-MBS, the world with coverage, has cells too small to see. Things in the grid worlds fill a cell.
   thingRadius() {
-    return this.flight.data.map.ranges.coverage ? Math.min(4.5, 2 * this.scale) : this.scale / 2;
+    const { ranges } = this.flight.data.map;
+    if (ranges.arrival) return Math.max(3, ranges.arrival * this.scale);
+    return ranges.coverage ? Math.min(4.5, 2 * this.scale) : this.scale / 2;
   }
 
   agentRadius() {
-    const { bounds, ranges, body } = this.flight.data.map;
+    const { bounds, ranges, body, cell } = this.flight.data.map;
     if (!bounds) return 7;
     if (ranges.coverage) return Math.max(3.5, 1.15 * this.thingRadius());
-    return Math.max(3, 0.36 * body * this.scale);
+    return Math.max(3, (cell ? 0.36 : 0.5) * body * this.scale);
   }
 
   drawThings(context, frame) {
@@ -114,7 +116,7 @@ class WorldMap {
     for (const [kind, numbers] of Object.entries(frame.scene)) {
       for (let start = 0; start < numbers.length; start += 3) {
         const [x, y, amount] = numbers.slice(start, start + 3);
-        drawThing(context, kind, amount, this.toPixel([x, y]), radius);
+        drawThing(context, kind, amount, this.toPixel([x * frame.sceneUnit, y * frame.sceneUnit]), radius);
       }
     }
   }

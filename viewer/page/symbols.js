@@ -6,6 +6,8 @@ const symbol = (shape, colour, size = 1) => ({ shape, colour, size });
 const THING_SYMBOLS = {
   "served users": symbol("circle", COLOUR.green, 0.55),
   "unserved users": symbol("cross", "#6B7580", 0.55),
+  "open goals": symbol("cross", "#6B7580", 0.7),
+  "reached goals": symbol("circle", COLOUR.green, 1.5),
   pois: symbol("circle", COLOUR.green, 0.8),
   uavs: symbol("diamond", COLOUR.blue, 1.3),
   walls: symbol("cell", "#C3CAD2"),
