@@ -1,44 +1,67 @@
 """`covey export`."""
 
 import argparse
+import contextlib
+import sys
 from pathlib import Path
 
 from ..onboard.command_line import Commands, add_command
-from ..onboard.errors import require
-from ..onboard.files.writing import check_writable, write_atomically
+from ..onboard.errors import CoveyError, require
 from . import output
 from .options import add_json
 
+MODULE_OPTIONS = "choice", "r_com", "temperature", "layers"
+
 
 def add(commands: Commands) -> None:
-    summary = "Make a checked policy file of a run, or of a Soft-DRGN checkpoint."
+    summary = "Make a checked policy file of a run, a Soft-DRGN checkpoint or your own torch network."
     parser = add_command(commands, "export", summary, "covey export runs/first --out first.covey", _export)
-    parser.add_argument("source", metavar="RUN_OR_CHECKPOINT", type=Path, help="a run gives its best checkpoint")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.covey", help="the policy file to write")
-    parser.add_argument("--precision", choices=["fp32", "int8"], default="fp32", help="of the weights and messages")
-    parser.add_argument("--world", metavar="MODULE:FACTORY", help="your own world, to check in; int8 needs it")
-    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    add = parser.add_argument
+    add(
+        "source",
+        metavar="SOURCE",
+        help="a run, which gives its best checkpoint; a checkpoint; or MODULE:FACTORY, a function of yours that "
+        "returns (network, example) or a dict of export_module's arguments",
+    )
+    add("--out", type=Path, required=True, metavar="FILE.covey", help="the policy file to write")
+    add("--precision", choices=["fp32", "int8"], default="fp32", help="of a run's weights and messages")
+    add("--world", metavar="MODULE:FACTORY", help="your own world, to check the policy in; int8 needs it")
+    add("--force", action="store_true", help="replace the file if it exists")
     add_json(parser)
+    add = parser.add_argument_group("your own network (these go on top of what the factory returns)").add_argument
+    add(
+        "--choice",
+        choices=["direct", "greedy", "sample", "continuous"],
+        help="how the output becomes the action (default: direct, the output is the action)",
+    )
+    add("--r-com", type=float, metavar="RANGE", help="the radio range, in the unit of the agents' positions")
+    add("--temperature", type=float, metavar="T", help="with --choice sample, divides the output before the softmax")
+    add("--layers", nargs="+", metavar="NAME", help="the layers that read neighbours, other than PyG's")
 
 
 def _export(options: argparse.Namespace) -> None:
-    require("train")
-    check_writable(options.out, options.force, [options.source, *options.source.glob("*.safetensors")])
-    with output.progress("Exporting and checking", None):
-        from ..export.build import build
-        from ..export.sources import read_trained
+    import msgspec
 
-        exported = build(read_trained(options.source), options.precision, options.world)
-    file = exported.file
-    write_atomically(options.out, file.content)
-    world, size = file.manifest.world, len(file.content)
-    result = {"out": str(options.out), "policy": file.id, "world": world.name, "bytes": size, "gap": exported.gap}
-    where = "on random observations, without --world" if exported.on_noise else "over an episode"
-    checked = f"{output.count(world.agents, 'pilot')} within {exported.gap:.1g} of torch {where}"
-    rows = [("id", file.id), ("world", world.name), ("size", f"{size / 1e6:.2f} MB"), ("checked", checked)]
-    if effect := exported.effect:
-        result["int8"] = vars(effect) | {"change": effect.change.mean, "ci95": effect.change.margin}
-        rows.append(
-            ("int8", f"{effect.score} {effect.fp32:.4f} changes by {effect.change} ({effect.episodes} paired episodes)")
-        )
-    output.show(options.json, result, f"Wrote {options.out}", rows)
+    from ..export import ModuleExport, RunExport, export_module, export_run
+
+    given = {name: value for name in MODULE_OPTIONS if (value := getattr(options, name)) is not None}
+    is_module = ":" in options.source and not Path(options.source).exists()
+    if is_module and options.precision != "fp32":
+        raise CoveyError("Only a run or a checkpoint can be exported as int8. Leave out --precision.")
+    if given and not is_module:
+        flag = next(iter(given)).replace("_", "-")
+        raise CoveyError(f"--{flag} is for your own network, and {options.source} is not one. Leave it out.")
+    require("train")
+    report: ModuleExport | RunExport
+    with output.progress("Exporting and checking", 1) as bar, contextlib.redirect_stdout(sys.stderr):
+        shared = {"force": options.force, "progress": lambda done, total: bar.update(completed=done, total=total)}
+        if options.world:
+            shared["world"] = options.world
+        if is_module:
+            from ..export.model_factory import module_arguments
+
+            arguments = module_arguments(options.source, given.pop("layers", ()))
+            report = export_module(out=options.out, **arguments | given | shared)
+        else:
+            report = export_run(options.source, options.out, precision=options.precision, **shared)
+    output.show(options.json, msgspec.to_builtins(report), f"Wrote {options.out}", report.rows())

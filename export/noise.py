@@ -1,43 +1,58 @@
-"""A stand-in world of random observations and links, in which a policy is checked when its own may not be imported."""
+"""A world of random observations and links, in which a policy is checked when its own world may not be imported."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..onboard.policy.world_spec import WorldSpec
+from ..train.network.hgrn import Hgrn
 from ..worlds.contract import Array, Flags, Floats, Scores, World, episode_random
 
 MEAN_NEIGHBOURS = 3
 
 
-class Noise(World):
-    def __init__(self, spec: WorldSpec) -> None:
+class NoiseWorld(World):
+    """Each input has the mean and the spread that it had in training, where the network recorded those."""
+
+    def __init__(self, spec: WorldSpec, network: Hgrn) -> None:
         self.spec = spec
-        inputs = np.array([group.inputs for group in spec.groups])[spec.membership()]
-        self._used = np.arange(inputs.max()) < inputs[:, None]
+        shape = len(spec.groups), max(group.inputs for group in spec.groups)
+        means = np.zeros(shape, np.float32)
+        spreads = np.zeros(shape, np.float32)
+        for number, group in enumerate(spec.groups):
+            spreads[number, : group.inputs] = 1
+            if (normaliser := network.group(number).normaliser) is not None:
+                inverse_scale = normaliser.inverse_scale.numpy()
+                means[number, : group.inputs] = normaliser.mean.numpy()
+                np.divide(1, inverse_scale, out=spreads[number, : group.inputs], where=inverse_scale > 0)
+        self._means = means[spec.membership()]
+        self._spreads = spreads[spec.membership()]
 
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
-        self._random, self._team = episode_random(seed, episodes[0]), (len(episodes), self.spec.agents)
+        self._random = episode_random(seed, episodes[0])
+        self._copies = len(episodes)
+        self._team_shape = len(episodes), self.spec.agents
 
     def step(self, actions: Array) -> Floats:
-        return np.zeros(self._team, np.float32)
+        return np.zeros(self._team_shape, np.float32)
 
     def observe(self) -> Floats:
-        return self._random.standard_normal((self._team[0], *self._used.shape), np.float32) * self._used
+        noise = self._random.standard_normal((self._copies, *self._means.shape), np.float32)
+        return np.asarray(self._means + noise * self._spreads)
 
     def positions(self) -> Array:
-        return np.zeros((*self._team, 2))
+        return np.zeros((*self._team_shape, 2))
 
     def neighbours(self) -> Flags:
         agents = self.spec.agents
-        links = self._random.random((*self._team, agents)) < MEAN_NEIGHBOURS / (2 * agents + 4)
+        links = self._random.random((*self._team_shape, agents)) < MEAN_NEIGHBOURS / (2 * agents + 4)
         return np.asarray(links | links.transpose(0, 2, 1) | np.eye(agents, dtype=bool))
 
     def reward_parts(self) -> Floats:
-        return np.zeros((*self._team, 1), np.float32)
+        return np.zeros((*self._team_shape, 1), np.float32)
 
     def scores(self) -> Scores:
-        return {"reward": np.zeros(self._team[0])}
+        return {"reward": np.zeros(self._copies)}
 
     def scripted(self) -> Array:
-        return np.zeros(self._team, np.int64)
+        return np.zeros(self._team_shape, np.int64)

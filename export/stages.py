@@ -223,7 +223,3 @@ def _merge_groups(received: list[tuple[PaddedNeighbours, Messages]]) -> list[tup
 def _split(whole: Tensor, sizes: list[int]) -> list[Tensor]:
     """Splitting into one part adds no node to the graph."""
     return list(whole.split(sizes, -1)) if len(sizes) > 1 else [whole]
-
-
-def export_stage(network: Hgrn, group: int, number: int) -> bytes:  # OLD NAME
-    return export_stages(network)[group][number]

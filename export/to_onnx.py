@@ -40,10 +40,6 @@ class TorchStage(NamedTuple):
     axes: FreeAxes
 
 
-def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], axes: FreeAxes) -> bytes:
-    return stages_to_onnx([TorchStage(module, inputs, outputs, axes)])[0]
-
-
 def stages_to_onnx(stages: Sequence[TorchStage]) -> list[bytes]:
     """One model for each stage. They are traced together, since each call of the exporter has a fixed cost of 0.7 s."""
     models = []

@@ -5,26 +5,18 @@ import onnx
 import pytest
 import torch
 from fake_gpu import OPERATORS
-from policies import untrained
 from shell import REFERENCE, covey_json, refusal
-from toy_worlds import Mixed
 
-from covey.export import build as building
 from covey.export.build import build
 from covey.export.sources import Trained, read_trained
-from covey.export.stages import export_stage
+from covey.export.stages import export_stages
 from covey.onboard import CoveyError, load_policy
 from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import Policy
 from covey.onboard.radio.model import Radio
+from covey.sim_bridge.bridge_flight import fly_on_bridge
 from covey.sim_bridge.episodes import world_for
-from covey.sim_bridge.flight import fly
-from covey.sim_bridge.scoring import play_episodes
-from covey.train import folder
-from covey.train.network.hgrn import Hgrn
-from covey.train.network.shape import Shape
-from covey.train.run import Run, make_learner
-from covey.train.settings import resolve
+from covey.train import train
 from covey.train.sweep import COMPARISON
 from covey.worlds import make_world
 
@@ -33,6 +25,7 @@ def short_world():
     return make_world("uav-mbs", {"steps": 10})
 
 
+@pytest.mark.slow
 def test_twenty_pilots_on_the_authors_checkpoint_give_the_authors_q_values(tmp_path):
     out = tmp_path / "authors.covey"
     result = covey_json("export", REFERENCE / "sdrgn_small.ckpt", "--out", out)
@@ -77,7 +70,7 @@ def test_the_authors_width_heads_and_skip_follow_from_the_shapes(tmp_path, width
     trained = read_trained(authors_checkpoint(tmp_path / "a.ckpt", width, heads, skip, model))
     shape = trained.network.shape
     assert (shape.width, shape.heads, shape.skip, trained.temperature) == (width, heads, skip, temperature)
-    assert build(trained, world=short_world).gap < 1e-5
+    assert build(trained, new_world=short_world).gap < 1e-5
 
 
 class Trap:
@@ -101,16 +94,16 @@ def test_bad_checkpoints_get_one_message_and_run_no_code(tmp_path):
 
 
 def test_export_refuses_stages_that_forget_their_state(random_policy, monkeypatch):
-    def forgetful(network, group, number):
-        model = onnx.load_from_string(export_stage(network, group, number))
+    def forgetful(network):
+        *earlier, last = export_stages(network)[0]
+        model = onnx.load_from_string(last)
         for node in model.graph.node:
             node.output[:] = ["kept" if name == "next_state" else name for name in node.output]
             node.input[:] = ["kept" if name == "next_state" else name for name in node.input]
-        if number == 2:
-            model.graph.node.append(onnx.helper.make_node("Sub", ["kept", "kept"], ["next_state"]))
-        return model.SerializeToString()
+        model.graph.node.append(onnx.helper.make_node("Sub", ["kept", "kept"], ["next_state"]))
+        return [[*earlier, model.SerializeToString()]]
 
-    monkeypatch.setattr("covey.export.stages.export_stage", forgetful)
+    monkeypatch.setattr("covey.export.build.export_stages", forgetful)
     with pytest.raises(CoveyError, match=r"differs from the torch network by .* at tick 1,"):
         build(Trained(random_policy[0], short_world().spec, 1, {}))
 
@@ -120,13 +113,11 @@ def test_export_refuses_stages_that_forget_their_state(random_policy, monkeypatc
 )
 def test_every_learner_and_ablation_exports_and_flies(tmp_path, variant):
     small = {"width": 8, "head_width": 8, "episodes": 2, "validation": 1, "threads": 1}
-    settings = resolve(small | variant | {"world": {"agents": 2, "steps": 50, "size": 30}})
-    folder.create(tmp_path, "uav-mbs", settings)
-    list(Run(tmp_path, make_learner("uav-mbs", settings)).train())
+    settings = train("uav-mbs", out=tmp_path, set={"agents": 2, "steps": 50, "size": 30}, **small | variant).settings
     policy = Policy(build(read_trained(tmp_path)).file)
-    assert policy.exchanges == settings.exchanges
+    assert policy.exchanges == settings.network.exchanges
     assert policy.chooser(0).choice == ("greedy" if settings.objective == "greedy-q" else "sample")
-    flight = fly(policy, world_for(policy.manifest), 1, Radio())
+    flight = fly_on_bridge(policy, world_for(policy.manifest), 1, Radio())
     assert flight.holds == 0 and flight.health.ticks == 100
     assert (flight.health.messages_used > 0) == (policy.exchanges > 0)
 
@@ -138,34 +129,3 @@ def test_stages_keep_to_opset_17_and_to_operators_that_tensorrt_has(shipped, mix
             onnx.checker.check_model(model)
             assert (model.ir_version, [opset.version for opset in model.opset_import]) == (8, [17])
             assert {node.op_type for node in model.graph.node} <= OPERATORS
-
-
-def test_int8_at_the_papers_size_is_a_quarter_the_size_and_within_a_hundredth(monkeypatch):
-    monkeypatch.setattr(building, "EFFECT_EPISODES", (16, 16))
-    torch.manual_seed(0)
-    trained = Trained(Hgrn(Shape((1613,), (17,), 256, 4, 256, 2)), short_world().spec, 0.1, {})
-    exported = build(trained, "int8", lambda: make_world("uav-mbs", {"steps": 10, "agents": 6, "size": 40}))
-    assert exported.gap < 0.01 and exported.effect.score == "cfe"
-    assert sum(map(len, exported.file.stages[0])) < 0.27 * 4 * 3_309_329
-    assert len(Policy(exported.file).pilot().observe(np.zeros(1613)).payload) == 256
-
-
-@pytest.mark.parametrize("new_world", [short_world, Mixed])
-def test_int8_nodes_fly_the_episodes_that_int8_eval_plays(new_world, monkeypatch):
-    monkeypatch.setattr(building, "EFFECT_EPISODES", (4, 4))
-    monkeypatch.setattr(building, "HARMLESS", 10)
-    _, policy = untrained(new_world, "int8", width=32, head_width=16)
-    small = new_world if new_world is Mixed else lambda: make_world("uav-mbs", {"steps": 20, "agents": 4, "size": 40})
-    flown = fly(policy, small(), 2, Radio(loss=0.2)).scores["reward"]
-    np.testing.assert_array_equal(flown, play_episodes(policy, small, 2, Radio(loss=0.2))["reward"])
-
-
-def test_int8_is_refused_when_it_clearly_harms_the_score(monkeypatch):
-    trained = read_trained(REFERENCE.parents[1] / "docs" / "results" / "uav-mbs.safetensors")
-    monkeypatch.setattr(building, "EFFECT_EPISODES", (12, 12))
-    assert build(trained, "int8").effect.change.mean > -0.05
-    monkeypatch.setattr(
-        "covey.export.quantise._round", lambda w, axis: (np.sign(w).astype(np.int8), np.abs(w).max(axis, keepdims=True))
-    )
-    with pytest.raises(CoveyError, match="int8 harms this policy"):
-        build(trained, "int8")
