@@ -14,7 +14,7 @@ from ..sim_bridge.scenario import LIMITS
 from ..worlds import NAMES
 from ..worlds.tasks import TASKS
 
-WORLDS = f"{', '.join([*NAMES, *TASKS])}, or your own MODULE:FACTORY"
+WORLDS = f"{', '.join([*NAMES, *TASKS])}, vmas/SCENARIO, or your own MODULE:FACTORY"
 
 probability = number(float, 0, 1, "a probability (write 0.3 for 30%)")
 

@@ -44,7 +44,7 @@ def build(
     without it. `progress` hears of the share that is done.
     """
     network = trained.network
-    choice = _choice(trained)
+    choices = _choices(trained)
     temperature = trained.temperature or 1.0
     stages = export_stages(network)
     progress(0.5)
@@ -52,14 +52,14 @@ def build(
     if on_noise:
         make_world: Callable[[], World] = partial(NoiseWorld, trained.world, network)
     else:
-        make_world = new_world or partial(world_for, describe(trained.world, stages, choice=choice), named_world)
+        make_world = new_world or partial(world_for, describe(trained.world, stages, choice=choices), named_world)
 
     def verify(stages: Stages, precision: Precision, limit: float) -> Verified:
         return pack_verified(
             trained.world,
             stages,
-            [network_trial(network, make_world(), choice, temperature)],
-            choice=choice,
+            [network_trial(network, make_world(), choices, temperature)],
+            choice=choices,
             temperature=temperature,
             precision=precision,
             origin=trained.origin,
@@ -74,7 +74,7 @@ def build(
     return Built(result.file, result.gap, exact.file, make_world, on_noise)
 
 
-def _choice(trained: Trained) -> Choice:
-    if trained.world.continuous:
-        return "continuous"
-    return "sample" if trained.temperature else "greedy"
+def _choices(trained: Trained) -> list[Choice]:
+    """One for each group."""
+    discrete: Choice = "sample" if trained.temperature else "greedy"
+    return ["continuous" if group.continuous else discrete for group in trained.world.groups]

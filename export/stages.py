@@ -1,6 +1,6 @@
 """Cuts HGRN at the radio. A stage is what one group's agents compute between two exchanges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..train.network.hgrn import Hgrn
 from ..train.network.layers import Messages, attend, concat
 from ..train.network.neighbourhood import PaddedNeighbours
 from ..train.network.routing import TickRouter
+from ..worlds.actions import actions_of_one_copy
 from ..worlds.contract import World
 from .to_onnx import TorchStage, stages_to_onnx
 from .verify import Stages, Trial, TrialTick
@@ -44,16 +45,19 @@ def _torch_stage(network: Hgrn, group: int, number: int) -> TorchStage:
     return TorchStage(stage, examples, stage.outputs, free_axes)
 
 
-def network_trial(network: Hgrn, world: World, choice: Choice, temperature: float) -> Trial:
-    """An episode that the whole network plays in this world, or the start of a long one."""
-    return Trial(world.spec.membership().tolist(), _play(network, world, choice, temperature))
+def network_trial(network: Hgrn, world: World, choices: Sequence[Choice], temperature: float) -> Trial:
+    """An episode that the whole network plays in this world, or the start of a long one.
+
+    `choices` has one entry for each group.
+    """
+    return Trial(world.spec.membership().tolist(), _play(network, world, choices, temperature))
 
 
 @torch.no_grad()
-def _play(network: Hgrn, world: World, choice: Choice, temperature: float) -> Iterator[TrialTick]:
+def _play(network: Hgrn, world: World, choices: Sequence[Choice], temperature: float) -> Iterator[TrialTick]:
     spec = world.spec
     membership = torch.from_numpy(spec.membership())
-    choosers = [Chooser(spec.groups[group], choice, temperature) for group in spec.membership()]
+    choosers = [Chooser(spec.groups[group], choices[group], temperature) for group in spec.membership()]
     router = TickRouter(membership, network.shape.attention_groups)
     reception = Reception(Radio(), network.shape.exchanges, np.zeros(1, np.int64))
     state = torch.zeros(1, spec.agents, network.shape.state_size)
@@ -72,11 +76,11 @@ def _play(network: Hgrn, world: World, choice: Choice, temperature: float) -> It
         for agent, chooser in enumerate(choosers):
             group = chooser.group
             observations.append(padded[agent, : group.inputs])
-            scores.append(output.scores[0, agent, : score_count(group, choice)].numpy())
+            scores.append(output.scores[0, agent, : score_count(group, chooser.choice)].numpy())
             allowed = status.allowed[0, agent, : group.actions] if status else None
             actions.append(chooser.choose(scores[-1], agent_key(0, agent), tick, allowed)[0])
         yield TrialTick(observations, neighbours[0], scores)
-        world.step(np.array([actions]))
+        world.step(actions_of_one_copy(spec, actions))
 
 
 class HgrnStage(nn.Module):

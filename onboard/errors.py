@@ -15,6 +15,7 @@ EXTRAS = {
     "ray": ("ray",),
     "pursuit": ("magent2",),
     "pettingzoo": ("gymnasium",),
+    "vmas": ("vmas", "torch", "gymnasium"),
     "gym": ("gymnasium", "Box2D", "mujoco"),
 }
 """The modules that each of the package's extras brings."""

@@ -14,6 +14,7 @@ from ..onboard.policy.loading import Policy
 from ..onboard.policy.manifest import MASKED
 from ..onboard.policy.world_spec import Array
 from ..onboard.radio.model import ABSENT, MAX_AGE_TICKS, Radio, Reception
+from ..worlds.actions import join_actions
 from ..worlds.contract import World
 from .episodes import first_tick
 
@@ -61,7 +62,7 @@ class BatchedSwarm:
         self.scores = results
         actions = [self._decide(batch, scores) for batch, scores in zip(self._batches, results, strict=True)]
         self._ticks += np.uint64(1)
-        return np.concatenate(actions, 1)
+        return join_actions(self._world.spec, actions)
 
     def _observe(self, batch: _GroupBatch, observations: Array) -> Array:
         rows = observations[:, batch.agents, : batch.inputs].reshape(-1, batch.inputs)

@@ -9,10 +9,11 @@ import numpy as np
 from ..onboard.node.swarm_file import Swarm
 from ..onboard.node.vehicle import Sensing
 from ..onboard.policy.loading import Policy
-from ..onboard.policy.world_spec import HOLD, Action, Group
+from ..onboard.policy.world_spec import HOLD
 from ..onboard.radio.model import Radio
 from ..onboard.radio.sockets import Sockets
-from ..worlds.contract import Array, World
+from ..worlds.actions import actions_of_one_copy
+from ..worlds.contract import World
 from .bridge import Bridge
 from .episodes import PAUSE_TICKS
 from .flight_loop import (
@@ -73,20 +74,20 @@ class BridgeFleet(SimulatedFleet):
         # A step that is thrown away loads the world's compiled kernels while the nodes start.
         self._world.reset(self._seed, [0])
         self._world.observe()
-        self._world.step(self._as_array([HOLD] * len(self._groups)))
+        self._world.step(actions_of_one_copy(self._world.spec, [HOLD] * len(self._groups)))
         self._bridge.wait_for_nodes(on_ready)
 
     def begin_episode(self, episode: int, first_tick: int) -> None:
         self._world.reset(self._seed, [episode])
         if self._real_time:  # the UAVs hold while their nodes find the neighbours
-            positions = self._world.positions()[0].tolist()
+            positions = self._world.positions()[0, :, :2].tolist()
             for tick in range(first_tick - PAUSE_TICKS, first_tick):
                 self._bridge.tick([Sensing(episode, tick, (x, y), None) for x, y in positions])
 
     def step(self, episode: int, tick: int) -> Step:
         sensings = self._sense(episode, tick)
         actions = self._bridge.tick(sensings)
-        rewards = self._world.step(self._as_array(actions))[0]
+        rewards = self._world.step(actions_of_one_copy(self._world.spec, actions))[0]
         finished = sum(sensing.observation is None for sensing in sensings)
         return Step(actions, rewards.tolist(), holds=actions.count(HOLD) - finished)
 
@@ -101,7 +102,7 @@ class BridgeFleet(SimulatedFleet):
         """An agent that has finished gets no observation, so its node holds."""
         observations = self._world.observe()[0]
         status = self._world.agent_status()
-        positions = self._world.positions()[0].tolist()
+        positions = self._world.positions()[0, :, :2].tolist()
         neighbours = self._named_neighbours()
         sensings = []
         for agent, group in enumerate(self._groups):
@@ -124,19 +125,3 @@ class BridgeFleet(SimulatedFleet):
             if other != agent:
                 neighbours[agent].append(other)
         return neighbours
-
-    def _as_array(self, actions: list[Action]) -> Array:
-        """The actions as `World.step` takes them, for one copy of the world."""
-        pairs = zip(actions, self._groups, strict=True)
-        return np.array([[_holding_action(group) if action == HOLD else action for action, group in pairs]])
-
-
-def _holding_action(group: Group) -> Action:
-    """HOLD in the shape of a group's actions. For continuous ones it is the middle of their range."""
-    if group.action_bounds:
-        return [(low + high) / 2 for low, high in group.action_bounds]
-    if group.continuous:
-        return [0.0] * group.actions
-    if group.action_counts:
-        return [HOLD] * len(group.action_counts)
-    return HOLD

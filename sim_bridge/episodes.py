@@ -7,7 +7,7 @@ from ..onboard.policy.manifest import Manifest
 from ..onboard.policy.world_fit import MODULE_WORLD
 from ..onboard.policy.world_spec import WorldSpec
 from ..onboard.radio.model import MAX_AGE_TICKS
-from ..worlds import NAMES, SettingValues, WorldSource, is_own, make_world, merge_settings, world_name
+from ..worlds import NAMES, SettingValues, WorldSource, is_own, is_vmas, make_world, merge_settings, world_name
 from ..worlds.contract import World
 from ..worlds.tasks import TASKS
 from ..worlds.uav_mbs.settings import inherited_settings
@@ -52,7 +52,7 @@ def _built_in_name(trained: WorldSpec) -> str:
             "This policy was exported from a torch module, and has no world of its own. "
             "Name one with --world MODULE:FACTORY."
         )
-    if trained.name not in (*NAMES, *TASKS):
+    if trained.name not in (*NAMES, *TASKS) and not is_vmas(trained.name):
         raise CoveyError(
             f"This policy was made for the world {trained.name!r}, which is not Covey's, and a stored file never "
             "causes an import. Name your world with --world MODULE:FACTORY."

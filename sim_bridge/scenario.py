@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..onboard.errors import CoveyError, unknown
-from ..worlds import NAMES, SettingValues, WorldSource, is_own, make_world, world_name
+from ..worlds import NAMES, SettingValues, WorldSource, is_own, is_vmas, make_world, world_name
 from ..worlds.config import read_config
 from ..worlds.tasks import TASKS
 
@@ -124,7 +124,7 @@ def _policy_name(policy: object, world: WorldSource | None) -> str | Path:
         raise CoveyError(f"The policy cannot be a {type(policy).__name__}. Give a policy file's path, or a name.")
     if name in NAMES:
         return name
-    if is_own(name) or name in TASKS:
+    if is_own(name) or is_vmas(name) or name in TASKS:
         raise CoveyError(f"Covey ships no policy for {name}. Name the file that `covey export` made.")
     raise unknown("world", name, [*NAMES, *TASKS])
 

@@ -13,7 +13,8 @@ from ..onboard.policy.choice import agent_key
 from ..onboard.policy.keyed_random import uniform
 from ..onboard.policy.loading import Policy
 from ..onboard.radio.model import Radio
-from ..worlds.contract import Array, Scores, World, action_counts, is_over, join_scores
+from ..worlds.actions import random_actions
+from ..worlds.contract import Array, Scores, World, is_over, join_scores
 from .batched import BatchedSwarm
 from .episodes import first_tick
 
@@ -86,19 +87,11 @@ class _RandomSwarm:
     def __init__(self, world: World, batch: range, seed: int) -> None:
         spec = world.spec
         self._world = world
-        self._action_counts = action_counts(spec)
         self._keys = agent_key(seed, np.arange(spec.agents, dtype=np.uint64))
         self._ticks = first_tick(np.array(batch, np.uint64), spec.steps)[:, None]
 
     def act(self) -> Array:
         draws = uniform(self._keys, self._ticks)
         self._ticks += np.uint64(1)
-        if self._world.spec.continuous:
-            keys = (draws[..., None] * 2**53).astype(np.uint64)
-            dimensions = np.arange(self._world.spec.groups[0].actions, dtype=np.uint64)
-            return np.asarray(2 * uniform(keys, dimensions) - 1)
         status = self._world.agent_status()
-        if status is None:
-            return np.asarray(draws * self._action_counts, np.int64)
-        allowed_so_far = status.allowed.cumsum(-1)
-        return np.asarray((allowed_so_far > draws[..., None] * allowed_so_far[..., -1:]).argmax(-1))
+        return random_actions(self._world.spec, draws, status.allowed if status else None)

@@ -28,13 +28,16 @@ class WorldRecorder:
 
     def before_step(self) -> None:
         if self._recorder:
-            self._positions = self._world.positions()[0].tolist()
+            positions = self._world.positions()[0]
+            self._positions = positions[:, :2].tolist()
+            self._heights = positions[:, 2:].ravel().tolist()
             self._scene = {kind: self._pack(things) for kind, things in self._world.scene().items()}
 
     def after_step(self, tick: int, episode: int, actions: list[Action], rewards: list[float]) -> None:
         if self._recorder:
             scores = {name: float(values[0]) for name, values in self._world.scores().items()}
-            self._recorder.add(WorldRecord(tick, episode, self._positions, actions, rewards, scores, self._scene))
+            record = WorldRecord(tick, episode, self._positions, actions, rewards, scores, self._scene, self._heights)
+            self._recorder.add(record)
 
     def close(self) -> None:
         if self._recorder:

@@ -21,3 +21,5 @@ ALGORITHMS = {
     "mrf": Algorithm("mrf", {}),
     "sac": Algorithm("sac", {}),  # sac-hgrn, by the name that it has as MRF's baseline
 }
+FOR_VECTOR_ACTIONS = ("ppo", "sac-hgrn", "maac", "sac")
+"""Those that learn a swarm's continuous and multi-discrete actions. The others need a Q for every action."""

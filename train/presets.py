@@ -99,11 +99,17 @@ CONTINUOUS_TASKS: dict[str, dict[str, Any]] = {
     },
 }
 
-USERS_DISCRETE_WORLDS: dict[str, dict[str, Any]] = {
+USERS_WORLDS: dict[str, dict[str, Any]] = {
     # A round of short episodes is smaller than a batch or two, and would hardly move the weights without round_updates.
     "fast": {"other_teams": 0, "batch": 400, "round_updates": 24, "validation": 48, "learning_rate": 3e-3},
     "paper": {},
 }
+
+VECTOR_ACTIONS: dict[str, dict[str, Any]] = {
+    "fast": {"algo": "ppo", "normalise": True, "reward_scale": 0, "entropy": 0.6, "final_entropy": 0.2},
+    "paper": {"algo": "sac-hgrn"},
+}
+"""For a swarm in which some group's actions are continuous or multi-discrete."""
 
 UNKNOWN_UNITS = {"normalise": True, "reward_scale": 0}
 """In every user's world or task, under either preset, the scales of observations and rewards are measured."""

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..onboard.errors import CoveyError, unknown
-from ..worlds import is_own
+from ..worlds import is_own, is_vmas
+from ..worlds.tasks import is_continuous_task
 from . import presets
-from .algorithms import ALGORITHMS
+from .algorithms import ALGORITHMS, FOR_VECTOR_ACTIONS
 from .settings import BUDGETS, Settings
 
 if TYPE_CHECKING:
@@ -25,7 +26,9 @@ def resolve(given: Mapping[str, Any], world: "WorldSpec | None" = None) -> Setti
         raise unknown("learner", chosen.algo, ALGORITHMS)
     if chosen.preset not in presets.PRESETS:
         raise unknown("preset", chosen.preset, presets.PRESETS)
-    defaults = _preset(chosen.preset, world) | ALGORITHMS[chosen.algo].settings
+    defaults = _preset(chosen.preset, world)
+    algo = chosen.algo if "algo" in given else defaults.get("algo", chosen.algo)
+    defaults |= ALGORITHMS[algo].settings
     settings = Settings.from_flat(override(defaults, given))
     _check(settings)
     if world:
@@ -43,11 +46,14 @@ def _preset(name: str, world: "WorldSpec | None") -> dict[str, Any]:
     values = dict(presets.PRESETS[name])
     if world is None:
         return values
-    if world.continuous:
+    if is_continuous_task(world):
         values |= presets.CONTINUOUS_TASKS[name]
-    elif is_own(world.name):
-        values |= presets.USERS_DISCRETE_WORLDS[name]
-    if is_own(world.name):
+    else:
+        if is_own(world.name) or is_vmas(world.name):
+            values |= presets.USERS_WORLDS[name]
+        if world.has_vector_actions:
+            values |= presets.VECTOR_ACTIONS[name]
+    if is_own(world.name) or is_vmas(world.name):
         values |= presets.UNKNOWN_UNITS
     elif world.name in presets.BUILT_IN_WORLDS:
         values |= presets.BUILT_IN_WORLDS[world.name][name]
@@ -80,11 +86,20 @@ def _check(settings: Settings) -> None:
 def _check_for_world(settings: Settings, world: "WorldSpec") -> None:
     algo = settings.run.algo
     replay = settings.replay.replay
-    if world.continuous:
+    if is_continuous_task(world):
         if algo not in ("mrf", "sac") or not replay:
-            raise CoveyError(f"Continuous actions need mrf or sac with replay, not {algo} with replay = {replay}.")
+            raise CoveyError(
+                f"A task's continuous actions need mrf or sac with replay, not {algo} with replay = {replay}."
+            )
+    elif algo not in FOR_VECTOR_ACTIONS and world.has_vector_actions:
+        group = next(group for group in world.groups if group.has_vector_action)
+        space = "Box" if group.continuous else "MultiDiscrete"
+        raise CoveyError(
+            f"{algo} learns only Discrete actions, and those of the group {group.name} are a {space}. "
+            "Use --algo ppo or sac-hgrn."
+        )
     elif replay and settings.objective in ("mrf", "ppo"):
-        raise CoveyError(f"With discrete actions {algo} needs fresh episodes, not replay = {replay}. Use --replay 0.")
+        raise CoveyError(f"In a swarm {algo} needs fresh episodes, not replay = {replay}. Use --replay 0.")
     if world.agents * world.steps > MOST_AGENT_STEPS:
         raise CoveyError(
             f"An episode has {world.agents:,} agents × {world.steps:,} steps, and training holds {MOST_AGENT_STEPS:,} "

@@ -49,7 +49,11 @@ def load_flight(folder: str | Path) -> FlightTables:
     flight = FlightFolder(folder)
     nodes = _read_nodes(flight)
     ticks = _tick_table(nodes)
-    ticks.insert(ticks.columns.get_loc("held"), "reward", _rewards(flight, ticks))
+    steps = [record for _, record in read_world(flight.path / WORLD_FOLDER)] if flight.world else []
+    ticks.insert(ticks.columns.get_loc("held"), "reward", _by_row({step.tick: step.rewards for step in steps}, ticks))
+    if heights := {step.tick: step.heights for step in steps if step.heights}:
+        z = np.where(ticks["x"].isna(), np.nan, _by_row(heights, ticks))
+        ticks.insert(ticks.columns.get_loc("y") + 1, "z", z)
     messages = _message_table(nodes, ticks)
 
     missing_agents = flight.missing_agents(ticks["agent"].unique().tolist(), messages["sender"].unique().tolist())
@@ -99,16 +103,16 @@ def _action_columns(actions: list[Any]) -> dict[str, Any]:
     return columns
 
 
-def _rewards(flight: FlightFolder, ticks: pd.DataFrame) -> Any:
-    """The simulated world's reward for each row. Records from vehicles have none."""
-    rewards = np.full(len(ticks), np.nan)
-    if flight.world:
-        by_tick = {record.tick: record.rewards for _, record in read_world(flight.path / WORLD_FOLDER)}
+def _by_row(by_tick: dict[int, list[float]], ticks: pd.DataFrame) -> Any:
+    """What a simulated world recorded for each agent at each tick, for each row. Records from vehicles have none."""
+    column = np.full(len(ticks), np.nan)
+    if by_tick:
+        values = np.array(list(by_tick.values()))
         steps = pd.Index(by_tick).get_indexer(ticks["tick"].fillna(-1))
         agents = ticks["agent"].to_numpy()
-        known = (steps >= 0) & (agents < flight.world.agents)
-        rewards[known] = np.array(list(by_tick.values()))[steps[known], agents[known]]
-    return rewards
+        known = (steps >= 0) & (agents < values.shape[1])
+        column[known] = values[steps[known], agents[known]]
+    return column
 
 
 def _message_table(nodes: list[NodeRows], ticks: pd.DataFrame) -> pd.DataFrame:

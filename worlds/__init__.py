@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..onboard.errors import CoveyError, require, unknown
 from .tasks import TASKS, make_task
+from .vmas import make_vmas_world
 
 if TYPE_CHECKING:
     from ..onboard.policy.world_spec import WorldSpec
@@ -28,13 +29,18 @@ _BUILT_IN = {
 NAMES = tuple(_BUILT_IN)
 
 WorldSource = str | Callable[..., Any]
-"""A built-in world's name, MODULE:FACTORY, or a factory that returns a PettingZoo or Gymnasium environment."""
+"""A built-in world's name, vmas/SCENARIO, MODULE:FACTORY, or a factory of environments or VMAS scenarios."""
 SettingValues = Mapping[str, Any] | None
 
 
 def is_own(name: str) -> bool:
     """Whether this is a user's MODULE:FACTORY, which must never be imported unless the user has just named it."""
     return ":" in name
+
+
+def is_vmas(name: str) -> bool:
+    """Whether this is vmas/SCENARIO, one of the scenarios that come with VMAS."""
+    return name.startswith("vmas/") and not is_own(name)
 
 
 def world_name(world: WorldSource) -> str:
@@ -73,6 +79,8 @@ def make_world(
         from .own import make_own_world
 
         return make_own_world(world, _factory_arguments(settings, agents, fixed), trained)
+    if is_vmas(name):
+        return make_vmas_world(name, _factory_arguments(settings, agents, fixed), trained)
     if name in TASKS:
         made = make_task(name, _factory_arguments(settings, agents, fixed))
     else:
@@ -89,7 +97,7 @@ def world_settings(
     from ..onboard.files.settings import parse_settings
 
     if name not in NAMES:
-        raise unknown("world", name, [*NAMES, *TASKS, "your own MODULE:FACTORY"])
+        raise unknown("world", name, [*NAMES, *TASKS, "vmas/SCENARIO", "your own MODULE:FACTORY"])
     package, class_name = _BUILT_IN[name]
     module = import_module(f".{package}.settings", __name__)
     settings_class = getattr(module, f"{class_name}Settings")

@@ -25,7 +25,7 @@ class AgentStatus(NamedTuple):
     terminated: Flags
     """The agent's episode has truly ended, so its last state has no value, unlike that of a truncated agent."""
     allowed: Flags
-    """The action mask [..., actions]. An active agent has one action at least."""
+    """The action mask [..., actions]. An active agent has a choice in each part of a discrete action."""
 
 
 class World(Protocol):
@@ -51,10 +51,14 @@ class World(Protocol):
     def reset(self, seed: int, episodes: Sequence[int]) -> None:
         """Start one copy for each episode number. An episode depends only on the seed and its number."""
 
-    def step(self, actions: Array) -> Floats:
-        """actions [copies, agents] -> rewards [copies, agents].
+    def reset_as_batch(self, seed: int, episodes: Sequence[int]) -> None:
+        """As `reset`, but an episode may depend on the others too, if that is faster. Training starts them so."""
+        self.reset(seed, episodes)
 
-        A discrete action counts from 0, or is HOLD. Continuous actions have a last axis, and lie in [−1, 1].
+    def step(self, actions: Array) -> Floats:
+        """actions [copies, agents, ...], laid out as `actions.py` says -> rewards [copies, agents].
+
+        A discrete action counts from 0, or is HOLD. A continuous one lies in its group's bounds, or else in [−1, 1].
         An agent that is no longer active may still get a reward.
         """
 
@@ -62,7 +66,7 @@ class World(Protocol):
         """The observations [copies, agents, inputs], padded with zeros to the widest group's."""
 
     def positions(self) -> Array:
-        """The agents' positions [copies, agents, 2], in the unit of R_com."""
+        """The agents' positions [copies, agents, 2 or 3], in the unit of R_com."""
 
     def neighbours(self) -> Flags:
         """Who hears whom [copies, agents, agents]. An agent is its own neighbour."""
@@ -102,6 +106,7 @@ class TrainingHints:
     feature_biases: tuple[Floats, ...]
     features: Layout
     actions: tuple[Layout, ...]
+    """A continuous action must be a vector (x, y) on the map, and its entry is not read."""
     belief: Layout
     """The target of an auxiliary loss: the first values of `privileged`, which an agent learns to predict."""
     privileged: Layout

@@ -58,14 +58,24 @@ def import_factory(name: str, kind: str = "world") -> Callable[..., Any]:
     return factory
 
 
+def named_arguments(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the settings that the factory takes."""
+    parameters = inspect.signature(factory).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return {name: value for name, value in settings.items() if takes_any or name in parameters}
+
+
 def check_arguments(factory: Callable[..., Any], settings: Mapping[str, Any]) -> None:
-    """Refuse settings that the factory does not take, or that a policy file could not store."""
+    """Refuse settings that the factory does not take, and the lack of one that it needs."""
     try:
         inspect.signature(factory).bind(**settings)
     except TypeError as error:
         raise CoveyError(
             f"The world's settings are the factory's arguments, and {dict(settings)} do not fit: {error}."
         ) from None
+
+
+def check_storable(settings: Mapping[str, Any]) -> None:
     for name, value in settings.items():
         try:
             msgspec.to_builtins(value)

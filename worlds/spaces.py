@@ -1,12 +1,15 @@
-"""Flattens the observations of a Gymnasium space, and records what lies where in the flat vector."""
+"""Gymnasium's spaces as flat vectors: observations, with a record of what lies where, and actions."""
 
+import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from ..onboard.errors import CoveyError
+from ..onboard.policy.world_spec import Group
 from .contract import Array
 
 MASK_KEY = "action_mask"
@@ -40,7 +43,7 @@ class Part(NamedTuple):
         for key in self.path:
             observation = observation[key]
         if isinstance(self.space, spaces.Box):
-            return np.ravel(observation)
+            return np.asarray(observation).ravel()
         return np.asarray(spaces.flatten(self.space, observation))
 
 
@@ -108,9 +111,67 @@ def _parts_of(space: spaces.Space[Any], path: tuple[Any, ...] = ()) -> Iterator[
         yield Part(path, space, length)
 
 
-def action_starts(space: spaces.Space[Any]) -> tuple[int, ...]:
-    """What a policy's group records of a space's first action: nothing, unless it is Discrete(n, start=...)."""
-    return (int(space.start),) if isinstance(space, spaces.Discrete) and space.start else ()
+class ActionSpace:
+    """One agent's actions: a Discrete, a MultiDiscrete, or a Box of floats with finite bounds."""
+
+    def __init__(self, space: Any, agent: Any) -> None:
+        refuse_legacy_gym(space, f"The action space of {agent}")
+        if problem := _action_problem(space):
+            raise CoveyError(f"The action space of {agent} is {space!s:.200}, {problem}")
+        self._space = space
+        self._agent = agent
+        self.continuous = isinstance(space, spaces.Box)
+        self._counts: list[int] = []
+        if not self.continuous:
+            self._counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+
+    def describe(self, name: str, agents: int, flattener: Flattener) -> Group:
+        """A group of agents with these actions and this observation."""
+        space = self._space
+        group = partial(Group, name, agents, flattener.layout, observation_spaces=flattener.kinds)
+        if self.continuous:
+            bounds = tuple(zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True))
+            return group(actions=len(bounds), continuous=True, action_bounds=bounds)
+        return group(
+            actions=sum(self._counts),
+            action_counts=tuple(self._counts) if isinstance(space, spaces.MultiDiscrete) else (),
+            action_starts=tuple(np.ravel(space.start).tolist()) if np.any(space.start) else (),
+        )
+
+    def convert(self, actions: Array) -> Array:
+        """Actions [copies, ...] as a world takes them -> the same as members of the space [copies, *its shape]."""
+        space = self._space
+        shaped = actions.reshape(len(actions), *space.shape)
+        within = shaped.clip(space.low, space.high) if self.continuous else shaped + space.start
+        return np.asarray(within, space.dtype)
+
+    def flatten_mask(self, mask: Any) -> Array:
+        """A MultiDiscrete's mask is one for each part, as Gymnasium has it, or those one after another."""
+        if self.continuous:
+            raise CoveyError(f"{self._agent} has an action_mask, but continuous actions take none. Leave it out.")
+        is_nested = isinstance(mask, tuple | list) and any(np.ndim(part) for part in mask)
+        allowed = np.concatenate([np.ravel(part) for part in mask]) if is_nested else np.ravel(mask)
+        starts = [0, *itertools.accumulate(self._counts[:-1])]
+        fits = len(allowed) == sum(self._counts) and (not is_nested or list(map(np.size, mask)) == self._counts)
+        if not (fits and np.logical_or.reduceat(allowed.astype(bool), starts).all()):
+            counts = " and one of ".join(map(str, self._counts))
+            raise CoveyError(
+                f"The action_mask of {self._agent} is {mask!r}. The mask must allow one of {counts} actions at least."
+            )
+        return allowed
+
+
+def _action_problem(space: Any) -> str | None:
+    """Why Covey cannot take this action space, and the cure."""
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
+        return f"and Covey takes no {type(space).__name__}. Use Discrete, MultiDiscrete or Box."
+    if 0 in (space.shape or ()):
+        return "which is empty. Leave an agent that has nothing to choose out of possible_agents."
+    if isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating):
+        return "whose values are whole numbers. Use MultiDiscrete, or a Box of floats."
+    if isinstance(space, spaces.Box) and not space.is_bounded():
+        return "which is not bounded. Give the Box a finite low and high."
+    return None
 
 
 def refuse_legacy_gym(thing: object, subject: str) -> None:

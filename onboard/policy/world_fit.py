@@ -21,6 +21,13 @@ def check_fit(trained: WorldSpec, given: WorldSpec) -> None:
         raise CoveyError(f"This policy cannot run in this world: {difference}. {cure}")
 
 
+def brought_range(trained: WorldSpec | None) -> float | None:
+    """A policy with no world of its own brings the radio range that it will fly with."""
+    if trained and trained.name == MODULE_WORLD and trained.metric != "given":
+        return trained.r_com
+    return None
+
+
 def _differences(trained: WorldSpec, given: WorldSpec) -> Iterator[str]:
     if len(trained.groups) != len(given.groups):
         yield f"it has {len(trained.groups)} groups, and the world {len(given.groups)}"
@@ -36,8 +43,8 @@ def _differences(trained: WorldSpec, given: WorldSpec) -> Iterator[str]:
             yield from _part_differences(ours, theirs)
         if ours.name != theirs.name and ours.name in given_names:
             yield f"it has the group {ours.name} where the world has {theirs.name}, so order them as it does"
-        if _actions(ours) != _actions(theirs):
-            yield f"its {ours.name} has {_actions(ours)}, and the world's {_actions(theirs)}"
+        if describe_actions(ours) != describe_actions(theirs):
+            yield f"its {ours.name} has {describe_actions(ours)}, and the world's {describe_actions(theirs)}"
         if (both_record_spaces or ours.action_starts) and _starts(ours) != _starts(theirs):
             yield f"its {ours.name}'s actions start at {_starts(ours)}, and the world's at {_starts(theirs)}"
 
@@ -65,7 +72,7 @@ def describe_parts(group: Group) -> list[str]:
     return [f"{key!r} as {space}" for (key, _), space in zip(group.observation, spaces, strict=True)]
 
 
-def _actions(group: Group) -> str:
+def describe_actions(group: Group) -> str:
     if group.continuous:
         is_unit = all(bounds == (-1, 1) for bounds in group.action_bounds)
         return f"{group.actions} continuous actions within {'±1' if is_unit else list(group.action_bounds)}"

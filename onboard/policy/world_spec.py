@@ -54,6 +54,11 @@ class Group(Struct, frozen=True, omit_defaults=True):
     def inputs(self) -> int:
         return sum(length for _, length in self.observation)
 
+    @property
+    def has_vector_action(self) -> bool:
+        """Whether an action is a list: continuous or multi-discrete."""
+        return self.continuous or bool(self.action_counts)
+
     def with_start(self, action: Any) -> Any:
         """An action that is counted from 0, as the user's environment numbers it."""
         if not self.action_starts:
@@ -114,8 +119,8 @@ class WorldSpec(Struct, frozen=True, omit_defaults=True):
         return sum(group.agents for group in self.groups)
 
     @property
-    def continuous(self) -> bool:
-        return self.groups[0].continuous
+    def has_vector_actions(self) -> bool:
+        return any(group.has_vector_action for group in self.groups)
 
     def distance(self, a: tuple[float, float], b: tuple[float, float]) -> float:
         return math.dist(a, b) if self.metric == "euclidean" else max(abs(a[0] - b[0]), abs(a[1] - b[1]))

@@ -152,6 +152,8 @@ class WorldRecord(Struct, frozen=True):
     scores: dict[str, float]
     scene: dict[str, bytes] = {}
     """What else was on the map before the step, by kind: rows of x, y and an amount, as int16."""
+    heights: list[float] = []
+    """Each agent's z, in a world whose positions have three dimensions."""
 
 
 def known_position(position: Position | None, has_observation: bool) -> Position | None:

@@ -26,7 +26,7 @@ def test_normalisation_travels_inside_the_stages_in_fp32_and_in_int8():
     network.group(0).normaliser.inverse_scale.fill_(0.2)
 
     def verify(stages, **options):
-        trial = network_trial(network, world, "greedy", temperature=1)
+        trial = network_trial(network, world, ["greedy"] * len(world.spec.groups), temperature=1)
         return pack_verified(world.spec, stages, [trial], choice="greedy", **options)
 
     exact = verify(export_stages(network))

@@ -214,5 +214,5 @@ def test_a_node_loads_only_its_own_groups_stages():
 @pytest.mark.parametrize("head_width", [4, 16], ids=["sends keys", "sends embeddings"])
 def test_one_attention_over_all_groups_flies_as_trained(head_width, tmp_path):
     flat = untrained(Mixed, hierarchy=False, head_width=head_width)
-    assert flat[0].member(0).exchange(0).hgat.across is None
+    assert flat[0].group(0).exchange(0).hgat.across is None
     assert neighbour_counts(flat, Mixed, 1, Radio(), tmp_path).max() > 2

@@ -19,7 +19,7 @@ from covey.sim_bridge.scoring import play_episodes
 from covey.train.fusion import losses
 from covey.train.fusion.discrete import DiscreteFusion
 from covey.train.fusion.pcgrad import pcgrad_sum
-from covey.train.learners.continuous_model import SquashedNormal
+from covey.train.learners.distributions import SquashedNormal
 from covey.train.learners.factory import make_learner
 from covey.train.learners.losses import entropy
 from covey.train.resolve import resolve
@@ -92,7 +92,7 @@ def test_the_pilot_draws_from_the_distribution_that_was_trained():
     normal = torch.distributions.Normal(scores[:2], torch.tensor([-1.0, 2]).exp())
     squashed = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
     drawn = torch.tensor([0.5, -1.0])
-    assert ours.log_density(drawn).item() == pytest.approx(squashed.log_prob(drawn.tanh()).sum().item(), abs=1e-4)
+    assert ours.log_probability(drawn).item() == pytest.approx(squashed.log_prob(drawn.tanh()).sum().item(), abs=1e-4)
     flown = _squashed_normal(scores.numpy(), 7, np.arange(4000, dtype=np.uint64)[:, None])
     np.testing.assert_allclose(flown.std(0), squashed.sample([4000]).std(0), atol=0.03)
 
@@ -212,8 +212,8 @@ def test_discrete_mrf_learns_each_heads_value_and_is_not_drawn_off_by_a_lure():
     lure = torch.tensor([3.0, 0, 0])
     rewards = torch.stack([2 * right, right + lure, right, right], -1)  # the heads: right, lure, unshaped, output
     cues = played["inputs"].argmax(-1)
-    policy = torch.stack([prediction.log_policy[cues == cue].exp().mean(0) for cue in range(3)])
-    bonus = learner.progress.alpha * entropy(prediction.log_policy).mean()
+    policy = torch.stack([prediction.policy.log_policy[cues == cue].exp().mean(0) for cue in range(3)])
+    bonus = learner.progress.alpha * entropy(prediction.policy.log_policy).mean()
     value = ((policy[..., None] * rewards).sum(1).mean(0) + bonus) / (1 - 0.5)
     for cue in range(3):
         q = prediction.q[cues == cue][:, cue].mean(0)

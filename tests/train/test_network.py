@@ -167,3 +167,23 @@ def test_a_grid_worlds_input_features_and_trained_policy_turn_with_its_view(name
     after = picks(moves @ [[0, 1], [-1, 0]], moves).argmax(1)
     assert scores(seen)[:, :4].std(-1).mean() > 1e-3
     torch.testing.assert_close(scores(turned)[:, after], scores(seen)[:, : len(moves)], atol=1e-4, rtol=0)
+
+
+def test_a_trained_policys_continuous_action_turns_and_mirrors_with_the_map():
+    world = make_world("navigation", {"steps": 10})
+    learner = new_learner(world, note=8)
+    learner.round()
+    network = learner.model.policy
+    group = torch.zeros(world.spec.agents, dtype=torch.int64)
+
+    @torch.no_grad()
+    def scores(matrix):
+        turned = (world.observe()[0].reshape(len(group), -1, 2) @ matrix).reshape(len(group), -1)
+        inputs = network.preprocess(torch.from_numpy(turned).float(), group)[None]
+        router = WindowRouter([ages(world.neighbours()[:1], 2)], group, 1)
+        return network(inputs, torch.zeros(1, len(group), 16), group, router).scores[0].numpy()
+
+    mean, log_spread = np.split(scores(np.eye(2)), 2, axis=1)
+    assert np.abs(mean).max() > 1e-3
+    for matrix in np.array([[[0, 1], [-1, 0]], [[1, 0], [0, -1]]]):
+        np.testing.assert_allclose(scores(matrix), np.hstack([mean @ matrix, log_spread @ np.abs(matrix)]), atol=1e-5)

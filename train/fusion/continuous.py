@@ -6,7 +6,8 @@ from torch import Tensor
 from ...onboard.policy.world_spec import Group
 from ..learners import sac
 from ..learners.continuous import ContinuousSac, Transitions
-from ..learners.continuous_model import ContinuousModel, MlpEnsemble, SquashedNormal
+from ..learners.continuous_model import ContinuousModel, MlpEnsemble
+from ..learners.distributions import SquashedNormal
 from ..learners.objectives import LossTerms
 from ..settings import Settings
 from . import losses
@@ -54,7 +55,7 @@ class ContinuousFusion(ContinuousSac):
     def _actor_losses(self, batch: Transitions, q: Tensor, alphas: Tensor) -> tuple[LossTerms, Tensor]:
         output = self.model.distribution(batch.observation)
         drawn = output.draw()
-        log_output = output.log_density(drawn)
+        log_output = output.log_probability(drawn)
         teachers_loss, log_teachers = self._teachers_loss(batch.observation, alphas[:-1])
         terms = {
             "teachers": teachers_loss,
@@ -68,7 +69,7 @@ class ContinuousFusion(ContinuousSac):
         model = self.model
         teachers = model.teacher_distributions(observation)
         drawn = teachers.draw()
-        log_teachers = teachers.log_density(drawn)
+        log_teachers = teachers.log_probability(drawn)
         q = model.q(observation.repeat_interleave(model.teachers, 0), drawn.tanh().flatten(0, 1))
         own_q = q.unflatten(0, (-1, model.teachers)).diagonal(dim1=1, dim2=2)
         # A cost depends only on its own teacher's scores, so one backward pass through the critics serves them all.
@@ -91,7 +92,7 @@ class ContinuousFusion(ContinuousSac):
         settings = self.settings.fusion
         action = drawn.tanh()
         teachers = model.teacher_distributions(observation, frozen=True)
-        log_teachers = teachers.log_density(drawn[:, None])
+        log_teachers = teachers.log_probability(drawn[:, None])
         weights_at_mean = model.weights(observation, mean.tanh()).detach()
         cost = losses.distillation_cost(log_output, log_teachers, losses.shares(weights_at_mean))
         if not settings.second_term:
@@ -99,7 +100,7 @@ class ContinuousFusion(ContinuousSac):
         q = model.q(observation, action)[:, :-1]
         if settings.centred:
             q = q - model.q(observation, mean.tanh())[:, :-1]
-            log_teachers = log_teachers - teachers.log_density(mean[:, None]).detach()
+            log_teachers = log_teachers - teachers.log_probability(mean[:, None]).detach()
             weights = weights_at_mean
         else:
             weights = model.weights(observation, action).detach()

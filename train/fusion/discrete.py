@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ...worlds.contract import World
 from ..learners import sac
+from ..learners.distributions import Categorical
 from ..learners.experience import Experience
 from ..learners.fresh import FreshLearner
 from ..learners.losses import entropy, error_size
@@ -29,7 +30,8 @@ class DiscreteFusion(FreshLearner):
 
     def _objective(self, prediction: Prediction, window: Experience) -> LossTerms:
         fused = prediction.fusion
-        assert fused
+        policy = prediction.policy
+        assert fused and isinstance(policy, Categorical)
         alphas = torch.tensor(self.progress.teacher_alphas, device=self.device)
         action = window["action"]
         q_taken = _taken(fused.q, action)
@@ -37,14 +39,14 @@ class DiscreteFusion(FreshLearner):
         heads_loss = self._heads_loss(prediction, errors, alphas)
 
         weights = _taken(fused.weights, action)
-        q_to_fit = _taken(self._centred(fused.q.detach(), prediction.log_policy), action)
+        q_to_fit = _taken(self._centred(fused.q.detach(), policy.log_policy), action)
         weights_loss = losses.weights_loss(weights, q_to_fit, self.settings.fusion.regulariser)
-        output_loss = self._output_loss(prediction.log_policy, fused, alphas) / error_size(errors[-1])
+        output_loss = self._output_loss(policy.log_policy, fused, alphas) / error_size(errors[-1])
 
         self._log(losses.head_figures(self._head_names, weights, q_taken))
         entropies = entropy(fused.log_teachers.detach().movedim(-1, 0))
         self.progress.teacher_alphas = [
-            self._tuned_alpha(alpha, teacher_entropy, prediction.allowed)
+            self._tuned_alpha(alpha, teacher_entropy, policy)
             for alpha, teacher_entropy in zip(self.progress.teacher_alphas, entropies, strict=True)
         ]
         return {"q": heads_loss, "weights": weights_loss, "policy": output_loss}

@@ -186,7 +186,7 @@ class ContinuousSac(Learner):
         distribution = self.model.distribution(batch.next_observation)
         drawn = distribution.draw()
         next_q = self.target(torch.cat([batch.next_observation, drawn.tanh()], -1)).amin(0)
-        next_value = -sac.action_cost(distribution.log_density(drawn)[:, None], next_q, alpha)
+        next_value = -sac.action_cost(distribution.log_probability(drawn)[:, None], next_q, alpha)
         reward = self._reward_scale * self._head_rewards(batch.rewards)
         return reward + self.settings.learner.gamma * batch.continues * next_value
 
@@ -203,6 +203,6 @@ class ContinuousSac(Learner):
         """The terms of the loss, and the log density of an action that each head's policy drew [rows, heads]."""
         distribution = self.model.distribution(batch.observation)
         drawn = distribution.draw()
-        log_policy = distribution.log_density(drawn)[:, None]
+        log_policy = distribution.log_probability(drawn)[:, None]
         cost = sac.action_cost(log_policy, self.model.q(batch.observation, drawn.tanh()), alphas)
         return {"policy": cost.mean()}, log_policy

@@ -6,11 +6,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ...onboard.policy.choice import LOG_SPREAD
 from ...onboard.policy.world_spec import Group
 from ..network.hgrn import Hgrn
 from ..network.shape import Shape
 from ..settings import Settings
+from .distributions import SquashedNormal, network_outputs
 
 HIDDEN_LAYERS = 3
 
@@ -49,25 +49,6 @@ def _uniform(shape: tuple[int, ...], fan_in: int) -> Tensor:
     return torch.empty(shape).uniform_(-1, 1) / math.sqrt(fan_in)
 
 
-class SquashedNormal:
-    """The tanh of a normal, as the pilot draws it, from scores [..., means and log standard deviations]."""
-
-    def __init__(self, scores: Tensor) -> None:
-        self.scores = scores
-        self.mean, log_spread = scores.chunk(2, -1)
-        self._log_spread = log_spread.clamp(*LOG_SPREAD)
-
-    def draw(self) -> Tensor:
-        """A sample before the tanh."""
-        return self.mean + self._log_spread.exp() * torch.randn_like(self.mean)
-
-    def log_density(self, drawn: Tensor) -> Tensor:
-        """The log density of the action tanh(drawn)."""
-        normal = -0.5 * ((drawn - self.mean) * (-self._log_spread).exp()).square() - self._log_spread
-        squash = 2 * (math.log(2) - drawn - nn.functional.softplus(-2 * drawn))
-        return (normal - squash - 0.5 * math.log(2 * math.pi)).sum(-1)
-
-
 class ContinuousModel(nn.Module):
     """A policy, twin critics and a temperature. The methods take observations that have been through `preprocess`.
 
@@ -78,7 +59,7 @@ class ContinuousModel(nn.Module):
         super().__init__()
         shape = Shape(
             inputs=(group.inputs,),
-            outputs=(2 * group.actions,),
+            outputs=(network_outputs(group),),
             width=settings.network.width,
             heads=1,
             head_width=1,

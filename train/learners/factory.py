@@ -8,6 +8,7 @@ import torch
 from ...onboard.errors import CoveyError
 from ...worlds import WorldSource, make_world
 from ...worlds.contract import World
+from ...worlds.tasks import is_continuous_task
 from ..settings import Settings
 from .continuous import ContinuousSac
 from .fresh import FreshLearner
@@ -26,10 +27,10 @@ def make_learner(source: WorldSource, settings: Settings, world: World | None = 
         from ..fusion.continuous import ContinuousFusion  # these import torchjd, which is slow
         from ..fusion.discrete import DiscreteFusion
 
-        if world.spec.continuous:
+        if is_continuous_task(world.spec):
             return ContinuousFusion(world, settings)
         return DiscreteFusion(world, settings, resized_world)
-    if world.spec.continuous:
+    if is_continuous_task(world.spec):
         return ContinuousSac(world, settings)
     if settings.replay.replay:
         return ReplayLearner(world, settings)

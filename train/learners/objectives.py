@@ -1,4 +1,4 @@
-"""What each algorithm minimises with discrete actions. MRF's objective is in `../fusion/discrete.py`.
+"""What each algorithm minimises for a swarm. MRF's objective is in `../fusion/discrete.py`.
 
 An objective takes the model's prediction for a window of experience, that window with its `target` column, and the
 temperature. It returns the terms of its loss by name.
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from ..algorithms import Objective
-from . import losses, sac
+from . import losses
 from .experience import Experience
 from .model import Prediction
 
@@ -17,14 +17,14 @@ LossTerms = dict[str, Tensor]
 
 
 def q_learning(prediction: Prediction, window: Experience, alpha: float) -> LossTerms:
-    return {"q": losses.q_loss(losses.taken(prediction.q, window["action"]), window["target"])}
+    return {"q": losses.q_loss(prediction.q_of(window["action"]), window["target"])}
 
 
 def soft_q_learning(prediction: Prediction, window: Experience, alpha: float) -> LossTerms:
     """Where a baseline gives V, the network's scores are logits. Each then learns from its own part of the error."""
     if not prediction.from_baseline:
         return q_learning(prediction, window, alpha)
-    log_taken = losses.taken(prediction.log_policy, window["action"])
+    log_taken = prediction.policy.log_probability(window["action"])
     value_loss, policy_loss = losses.split_soft_q_loss(
         prediction.value, log_taken, window["log_played"], window["target"], alpha
     )
@@ -32,7 +32,7 @@ def soft_q_learning(prediction: Prediction, window: Experience, alpha: float) ->
 
 
 def ppo(prediction: Prediction, window: Experience, alpha: float) -> LossTerms:
-    log_taken = losses.taken(prediction.log_policy, window["action"])
+    log_taken = prediction.policy.log_probability(window["action"])
     soft_target = window["target"] - alpha * window["log_played"]
     return {
         "q": losses.q_loss(prediction.value, soft_target),
@@ -42,7 +42,7 @@ def ppo(prediction: Prediction, window: Experience, alpha: float) -> LossTerms:
 
 def soft_actor_critic(prediction: Prediction, window: Experience, alpha: float) -> LossTerms:
     critic_loss = q_learning(prediction, window, alpha)["q"]
-    actor_loss = sac.actor_loss(prediction.log_policy, prediction.q, alpha).mean()
+    actor_loss = prediction.policy.actor_loss(prediction.q, alpha).mean()
     return {"q": critic_loss, "policy": actor_loss / losses.error_size(critic_loss)}
 
 

@@ -9,12 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ...onboard.policy.world_spec import Array, WorldSpec
 from ...onboard.radio.model import Radio, Reception
+from ...worlds.actions import join_actions, split_actions, stretch
 from ...worlds.contract import AgentStatus, HintedWorld, TrainingHints, World, is_over
 from ..network.routing import Ages, TickRouter
-from . import losses
 from .experience import Experience
-from .model import CENTRAL_CRITIC_EXCHANGES, Model, Prediction
+from .model import CENTRAL_CRITIC_EXCHANGES, Model
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class _Worlds:
         self._receptions = []
         memberships = []
         for each in episodes:
-            each.world.reset(each.radio.seed, each.numbers)
+            each.world.reset_as_batch(each.radio.seed, each.numbers)
             first_ticks = np.array(each.numbers) * (each.world.spec.steps + 1)
             self._receptions.append(Reception(each.radio, exchanges, first_ticks))
             memberships.append(np.tile(each.world.spec.membership(), (len(each.numbers), 1)))
@@ -63,10 +64,10 @@ class _Worlds:
         pairs = zip(self._receptions, self._worlds, strict=True)
         return [reception.advance(world.neighbours()) for reception, world in pairs]
 
-    def step(self, actions: NDArray[np.int64], credit: bool) -> Tensor:
+    def step(self, actions: Tensor, credit: bool) -> Tensor:
         rewards = []
-        for world, chosen in zip(self._worlds, np.split(actions, self._boundaries), strict=True):
-            reward = world.step(chosen.reshape(-1, world.spec.agents))
+        for world, drawn in zip(self._worlds, np.split(actions[0].cpu().numpy(), self._boundaries), strict=True):
+            reward = world.step(_within_bounds(world.spec, drawn.reshape(-1, world.spec.agents, *drawn.shape[1:])))
             rewards.append(cast(HintedWorld, world).credit() if credit else reward)
         return self._join(rewards)
 
@@ -123,12 +124,11 @@ def play(
         prediction = model(row, worlds.group, routers, alpha)
         states = {name: output.state for name, output in prediction.outputs.items()}
 
-        actions = _sample_actions(prediction, epsilon, random)
-        row["action"] = torch.from_numpy(actions).to(device)[None]
+        row["action"] = prediction.policy.sample(epsilon, random)
         row["value"] = prediction.value
-        row["log_played"] = losses.taken(prediction.log_policy, row["action"])
+        row["log_played"] = prediction.policy.log_probability(row["action"])
         if not ended:
-            row["reward"] = worlds.step(actions, credit)
+            row["reward"] = worlds.step(row["action"], credit)
             if shaping:
                 row["shaping"] = worlds.shaping()
 
@@ -146,16 +146,14 @@ def play(
     return Experience(columns, ages_by_team, worlds.group)
 
 
+def _within_bounds(spec: WorldSpec, drawn: Array) -> Array:
+    """The policy's draws [copies, agents, ...] as the world takes them."""
+    if not spec.has_vector_actions:
+        return drawn
+    pairs = zip(spec.groups, split_actions(spec, drawn), strict=True)
+    return join_actions(spec, [stretch(group, np.tanh(own)) if group.continuous else own for group, own in pairs])
+
+
 def _all_linked(ages: Sequence[Ages]) -> list[Ages]:
     """What a central critic receives: a fresh message from every agent."""
     return [np.zeros((CENTRAL_CRITIC_EXCHANGES, *each.shape[1:]), np.int8) for each in ages]
-
-
-def _sample_actions(prediction: Prediction, epsilon: float, random: np.random.Generator) -> NDArray[np.int64]:
-    """Sample the policy, or with chance `epsilon` any action that the agent may take."""
-    probabilities = prediction.log_policy[0].exp()
-    if epsilon:
-        allowed = prediction.allowed[0]
-        probabilities = (1 - epsilon) * probabilities + epsilon * allowed / allowed.sum(-1, keepdim=True)
-    totals = probabilities.cumsum(-1).cpu().numpy()
-    return np.asarray((totals < random.random((len(totals), 1)) * totals[:, -1:]).sum(-1))

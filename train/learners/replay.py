@@ -59,7 +59,10 @@ class ReplayLearner(SwarmLearner):
             self.target.networks["policy"] = self.target.policy = self.model.networks["policy"]
 
     def modules(self) -> dict[str, nn.Module]:
-        return super().modules() | {"target": self.target.networks[self.target.q_network]}
+        modules = super().modules() | {"target": self.target.networks[self.target.q_network]}
+        if self.target.baseline is not None:
+            modules["target_baseline"] = self.target.baseline
+        return modules
 
     def epsilon(self) -> float:
         """The share of random actions."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ...onboard.radio.model import Radio
@@ -13,7 +14,8 @@ from ..network.routing import WindowRouter
 from ..network.shape import Shape
 from ..network.symmetry import Symmetry
 from ..settings import Settings
-from . import losses, rewards
+from . import rewards
+from .distributions import Distribution
 from .experience import Experience
 from .learner import TRAINING_SEEDS, Learner
 from .model import CENTRAL_CRITIC_EXCHANGES, Model, Prediction
@@ -32,7 +34,9 @@ class SwarmLearner(Learner):
         super().__init__(world, settings)
         self.hints = world.training_hints() if settings.network.aids and isinstance(world, HintedWorld) else None
         self.model = Model(settings, world.spec, self.hints, len(world.shaping_names)).to(self.device)
-        symmetry = Symmetry(self.model, self.hints) if self.hints and settings.network.symmetry else None
+        symmetry = None
+        if self.hints and settings.network.symmetry:
+            symmetry = Symmetry(self.model, self.hints, world.spec.groups)
         self.optimiser = Optimiser(self.model, settings.optimiser, symmetry)
         self._precision = matmul_context(self.device, settings.run.precision == "auto", settings.network.width)
 
@@ -124,8 +128,9 @@ class SwarmLearner(Learner):
             window = Experience({name: column[active] for name, column in window.columns.items()}, [], window.group)
         self._step(self._loss_terms(prediction, window))
         if self.settings.objective != "greedy-q":
-            entropy = losses.entropy(prediction.log_policy.detach())
-            self.progress.alpha = self._tuned_alpha(self.progress.alpha, entropy, prediction.allowed)
+            with torch.no_grad():
+                entropy = prediction.policy.entropy()
+            self.progress.alpha = self._tuned_alpha(self.progress.alpha, entropy, prediction.policy)
             self._log({"entropy": entropy.mean().item()})
 
     def _loss_terms(self, prediction: Prediction, window: Experience) -> LossTerms:
@@ -148,9 +153,9 @@ class SwarmLearner(Learner):
         """A delayed actor sits out every second update."""
         return self.settings.objective == "sac" and self.settings.learner.delayed and self.progress.updates % 2 == 0
 
-    def _tuned_alpha(self, alpha: float, entropy: Tensor, allowed: Tensor) -> float:
-        """Move log α so that the entropy meets its target, a share of ln(number of actions)."""
+    def _tuned_alpha(self, alpha: float, entropy: Tensor, policy: Distribution) -> float:
+        """Move log α so that the entropy meets its target, a share of the largest that the policy could have."""
         settings = self.settings.learner
         share = settings.entropy + self.done * (settings.final_entropy - settings.entropy)
-        shortfall = (share * allowed.sum(-1).log() - entropy).mean().item()
+        shortfall = (policy.entropy_target(share) - entropy).mean().item()
         return max(alpha * math.exp(settings.alpha_rate * shortfall), settings.alpha * LEAST_ALPHA_SHARE)

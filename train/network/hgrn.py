@@ -177,8 +177,6 @@ class Hgrn(nn.Module):
         binned = position if self.bins is None else self.bins(position, received)
         return by_group(update, embedding, binned, *attended)[0]
 
-    member = group  # OLD NAME
-
 
 class _ByGroup:
     """Runs a function on each group's rows with that group's weights, and puts the results back in order."""

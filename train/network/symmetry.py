@@ -5,7 +5,7 @@ the symmetries permute among themselves. A layer commutes with all eight exactly
 each other are equal. The tied network is still a plain HGRN, and exports as one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ...onboard.policy.world_spec import Group
 from ...worlds.contract import TrainingHints
 from ...worlds.layout import RING, SCALAR, Layout, picks
 from ..fusion.heads import FusionHeads
@@ -27,6 +28,12 @@ Permutations = NDArray[np.int64]
 _SYMMETRIES = np.array(
     [np.linalg.matrix_power([[0, 1], [-1, 0]], turn) @ np.diag([1, sign]) for sign in (1, -1) for turn in range(4)]
 )
+
+_AXES = np.abs(_SYMMETRIES).argmax(1)
+_PLANAR_SCORES: Permutations = np.concatenate([_AXES, 2 + _AXES], 1)
+"""The scores of a continuous action (x, y) on the map: its means, then its log standard deviations."""
+_PLANAR_SIGNS = np.concatenate([_SYMMETRIES.sum(1), np.ones((8, 2))], 1)
+"""A symmetry may reverse a mean, but no spread. A critic's slopes and curvatures change in the same way."""
 
 
 def _concat(*parts: Permutations) -> Permutations:
@@ -65,6 +72,8 @@ class _Sides(NamedTuple):
 
     inputs: Permutations | None = None
     outputs: Permutations | None = None
+    signs: NDArray[np.float64] | None = None
+    """[8 symmetries, outputs]: −1 where a symmetry reverses an output, and otherwise 1. None stands for all ones."""
 
 
 def _of_belief(shape: Shape, hints: TrainingHints) -> Permutations:
@@ -76,7 +85,9 @@ def _of_summary(network: Hgrn, hints: TrainingHints) -> Permutations:
     return _concat(_of_hidden(hidden_units), _of_belief(network.shape, hints))
 
 
-def _outer_layers_of_hgrn(network: Hgrn, hints: TrainingHints) -> Iterator[tuple[nn.Module, _Sides]]:
+def _outer_layers_of_hgrn(
+    network: Hgrn, hints: TrainingHints, groups: Sequence[Group]
+) -> Iterator[tuple[nn.Module, _Sides]]:
     shape = network.shape
     summary = _of_summary(network, hints)
     binned = _of_matrix(_of_layout(BINS), _of_hidden(shape.spatial_width))
@@ -91,14 +102,20 @@ def _outer_layers_of_hgrn(network: Hgrn, hints: TrainingHints) -> Iterator[tuple
             yield group.belief, _Sides(outputs=_of_belief(shape, hints))
         if isinstance(group.neck, nn.Sequential):
             yield group.neck[0], _Sides(inputs=summary)
-        yield group.head, _Sides(None if shape.deep else summary, _of_layout(actions))
+        head_inputs = None if shape.deep else summary
+        if groups[number].continuous:
+            yield group.head, _Sides(head_inputs, _PLANAR_SCORES, _PLANAR_SIGNS)
+        else:
+            yield group.head, _Sides(head_inputs, _of_layout(actions))
 
 
-def _outer_layers(model: nn.Module, hints: TrainingHints) -> Iterator[tuple[nn.Module, _Sides]]:
+def _outer_layers(
+    model: nn.Module, hints: TrainingHints, groups: Sequence[Group]
+) -> Iterator[tuple[nn.Module, _Sides]]:
     """The layers whose inputs or outputs are not all hidden units."""
     networks = [module for module in model.modules() if isinstance(module, Hgrn)]
     for network in networks:
-        yield from _outer_layers_of_hgrn(network, hints)
+        yield from _outer_layers_of_hgrn(network, hints, groups)
     # The baseline and MRF's heads read the last network: the critic, if there is one.
     value_inputs = _concat(_of_summary(networks[-1], hints), _of_layout(hints.privileged))
     for module in model.modules():
@@ -113,30 +130,44 @@ def _outer_layers(model: nn.Module, hints: TrainingHints) -> Iterator[tuple[nn.M
             yield module.head, _Sides(outputs=_of_matrix(actions, _of_layout(SCALAR * sum(module.channels))))
 
 
+def _signs_in_orbits(permutations: Permutations, output_signs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each entry, the mean sign of the symmetries that send it to the first entry of its orbit."""
+    signs = output_signs.repeat(permutations.shape[1] // output_signs.shape[1], axis=1)
+    return np.asarray(np.mean(signs, axis=0, where=permutations == permutations.min(axis=0)))
+
+
 class Symmetry:
     """Ties a model's weights now, and keeps them tied through each update."""
 
-    def __init__(self, model: nn.Module, hints: TrainingHints) -> None:
-        outer_layers = dict(_outer_layers(model, hints))
+    def __init__(self, model: nn.Module, hints: TrainingHints, groups: Sequence[Group]) -> None:
+        outer_layers = dict(_outer_layers(model, hints, groups))
         self._orbits: dict[Tensor, Tensor] = {}
         """For each entry of a tensor of weights, the first entry that it is tied to."""
+        self._signs: dict[Tensor, Tensor] = {}
+        """For the tensors that need it, each entry's sign beside that first one, or 0 if it is its own opposite."""
         for layer in model.modules():
-            inputs, outputs = outer_layers.get(layer, _Sides())
+            inputs, outputs, signs = outer_layers.get(layer, _Sides())
             for weights in layer.parameters(recurse=False):
                 permutations = _of_hidden(len(weights)) if outputs is None else outputs
                 if weights.dim() == 2:
                     permutations = _of_matrix(permutations, _of_hidden(weights.shape[1]) if inputs is None else inputs)
                 self._orbits[weights] = torch.from_numpy(permutations.min(axis=0)).to(weights.device)
+                if signs is not None:
+                    self._signs[weights] = weights.new_tensor(_signs_in_orbits(permutations, signs))
         self.tie_weights()
 
     @torch.no_grad()
     def tie_weights(self) -> None:
         for weights, orbit in self._orbits.items():
-            weights.view(-1).copy_(weights.view(-1).index_select(0, orbit))
+            weights.view(-1).copy_(self._signed(weights, weights.view(-1).index_select(0, orbit)))
 
     def tie_gradients(self) -> None:
         """Give each weight the summed gradient of all that are tied to it."""
         for weights, orbit in self._orbits.items():
             if weights.grad is not None:
-                flat = weights.grad.reshape(-1)
-                weights.grad = torch.zeros_like(flat).index_add_(0, orbit, flat).index_select(0, orbit).view_as(weights)
+                flat = self._signed(weights, weights.grad.reshape(-1))
+                summed = torch.zeros_like(flat).index_add_(0, orbit, flat).index_select(0, orbit)
+                weights.grad = self._signed(weights, summed).view_as(weights)
+
+    def _signed(self, weights: Tensor, entries: Tensor) -> Tensor:
+        return entries * self._signs[weights] if weights in self._signs else entries

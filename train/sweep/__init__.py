@@ -7,7 +7,7 @@ from typing import Any
 from ...onboard.errors import require
 from ..request import Request
 from . import cluster, report
-from .trials import COMPARISON, FUSION, Variants, grid, plan
+from .trials import Variants, comparison, grid, plan
 
 __all__ = ["COMPARISON", "run_sweep"]
 
@@ -31,7 +31,7 @@ def run_sweep(
     world = request.world
     variants: Variants = {"": {}}
     if compare:
-        variants = FUSION if world.spec.continuous or request.given.get("algo") == "mrf" else COMPARISON
+        variants = comparison(world.spec, request.given)
     if address:
         cluster.check_reachable(address)
     trials = plan(out, world.spec, request.given, grid(variants, vary), seeds)

@@ -12,8 +12,9 @@ import msgspec
 
 from ...onboard.files.writing import check_new_folder
 from ...onboard.policy.world_spec import WorldSpec
+from ...worlds.tasks import is_continuous_task
 from .. import folder
-from ..algorithms import ALGORITHMS
+from ..algorithms import ALGORITHMS, FOR_VECTOR_ACTIONS
 from ..resolve import resolve
 from ..settings import Settings
 
@@ -49,6 +50,15 @@ class Trial:
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode((self.folder / folder.SCORES).read_bytes(), type=dict[str, list[float]])
         return {}
+
+
+def comparison(world: WorldSpec, given: Mapping[str, Any]) -> Variants:
+    """What `--compare` tries in this world."""
+    if is_continuous_task(world) or given.get("algo") == "mrf":
+        return FUSION
+    if world.has_vector_actions:
+        return {name: variant for name, variant in COMPARISON.items() if variant.get("algo") in FOR_VECTOR_ACTIONS}
+    return COMPARISON
 
 
 def grid(variants: Variants, varied: Mapping[str, Sequence[Any]]) -> Variants:

@@ -1,19 +1,20 @@
-"""A user's PettingZoo or Gymnasium environment as a world."""
+"""A user's PettingZoo or Gymnasium environment, or VMAS scenario, as a world."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import gymnasium
 import msgspec
 
-from ...onboard.policy.world_fit import MODULE_WORLD, check_fit
+from ...onboard.policy.world_fit import brought_range, check_fit
 from ...onboard.policy.world_spec import Group, WorldSpec
 from .. import WorldSource, is_own, world_name
 from ..contract import World
-from ..factory import check_arguments, import_factory, users_code
+from ..factory import check_arguments, check_storable, import_factory, named_arguments, users_code
 from ..tasks.gym import GymTask
 from ..tasks.world import TaskWorld
+from ..vmas import is_scenario, make_vmas_world
 from .environment import Environment
 from .trial import play_trial
 from .world import OwnWorld
@@ -24,24 +25,40 @@ def make_own_world(source: WorldSource, settings: Mapping[str, Any], trained: Wo
     name = world_name(source)
     with users_code(name):
         factory = import_factory(source) if isinstance(source, str) else source
+        arguments = named_arguments(factory, settings)
+        check_arguments(factory, arguments)
+        check_storable(settings)
+        first = factory(**arguments)
+    if is_scenario(first):
+        world = make_vmas_world(name, settings, trained, partial(factory, **arguments), arguments)
+    else:
+        world = _wrap_environment(name, factory, settings, first, trained)
+    play_trial(world)
+    return world
+
+
+def _wrap_environment(
+    name: str, factory: Callable[..., Any], settings: Mapping[str, Any], first: Any, trained: WorldSpec | None
+) -> World:
+    """`first` is an environment that the factory has made."""
+    with users_code(name):
         check_arguments(factory, settings)
-        unused = [factory(**settings)]
         if trained and is_own(trained.name) and not trained.groups[0].observation_spaces:
             trained_settings = trained.settings if trained.name == name else settings
             trained = _with_layout(trained, factory(**trained_settings))
+    unused = [first]
 
     def make_env() -> Any:
         return unused.pop() if unused else factory(**settings)
 
     like = trained.groups if trained else ()
     world: World
-    if isinstance(unused[0], gymnasium.Env):
+    if isinstance(first, gymnasium.Env):
         world = TaskWorld(name, settings, lambda: GymTask(make_env(), like), partial(users_code, name))
     else:
-        world = OwnWorld(name, settings, make_env, like, _policys_range(trained, settings))
+        world = OwnWorld(name, settings, make_env, like, None if "r_com" in settings else brought_range(trained))
     if trained:
         check_fit(trained, world.spec)
-    play_trial(world)
     return world
 
 
@@ -50,10 +67,10 @@ def _with_layout(trained: WorldSpec, env: Any) -> WorldSpec:
     if isinstance(env, gymnasium.Env):
         groups: tuple[Group, ...] = (GymTask(env).group,)
     else:
-        environment = Environment(env)
-        for flattener in environment.flatteners:
+        team = Environment(env).team
+        for flattener in team.flatteners:
             flattener.arrange_as_format_1()
-        groups = environment.describe_groups()
+        groups = team.describe_groups()
     if _sizes(groups) != _sizes(trained.groups):
         return trained
     return msgspec.structs.replace(trained, groups=groups)
@@ -61,10 +78,3 @@ def _with_layout(trained: WorldSpec, env: Any) -> WorldSpec:
 
 def _sizes(groups: tuple[Group, ...]) -> list[tuple[str, int, int, bool]]:
     return [(group.name, group.inputs, group.actions, group.continuous) for group in groups]
-
-
-def _policys_range(trained: WorldSpec | None, settings: Mapping[str, Any]) -> float | None:
-    """A policy with no world of its own brings the radio range that it will fly with, unless the user sets one."""
-    if trained and trained.name == MODULE_WORLD and trained.metric != "given" and "r_com" not in settings:
-        return trained.r_com
-    return None

@@ -6,6 +6,7 @@ from itertools import zip_longest
 import numpy as np
 
 from ...onboard.errors import CoveyError
+from ..actions import random_actions
 from ..contract import Array, World, is_over
 
 
@@ -35,8 +36,8 @@ def _random_actions(world: World, random: np.random.Generator) -> Array:
     """The same draw serves every copy."""
     status = world.agent_status()
     assert status is not None
-    draws = status.allowed * random.uniform(1, 2, status.allowed.shape[1:])
-    return 2 * draws - 3 if world.spec.continuous else np.asarray(draws.argmax(-1))
+    draws = np.broadcast_to(random.random(world.spec.agents), status.active.shape)
+    return random_actions(world.spec, draws, status.allowed)
 
 
 def _checksum(world: World, copy: int) -> int:

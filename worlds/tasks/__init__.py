@@ -10,6 +10,7 @@ from ...onboard.errors import CoveyError, require
 from ...onboard.files.settings import parse_settings
 
 if TYPE_CHECKING:
+    from ...onboard.policy.world_spec import WorldSpec
     from ..contract import World
 
 _GYM_CLASSES = {
@@ -25,6 +26,11 @@ TASKS = ("random-walk", *_GYM_CLASSES)
 class RandomWalkSettings(Struct, frozen=True):
     misleading: bool = False
     """Add a shaping term that leads away from the goal."""
+
+
+def is_continuous_task(spec: "WorldSpec") -> bool:
+    """Whether this is one agent with continuous actions within ±1. A swarm's continuous actions have their bounds."""
+    return spec.agents == 1 and spec.groups[0].continuous and not spec.groups[0].action_bounds
 
 
 def make_task(name: str, settings: Mapping[str, Any]) -> "World":

@@ -9,12 +9,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
+from msgspec.structs import replace
 
 from ...onboard.errors import CoveyError
 from ...onboard.policy.world_spec import Group
+from ..actions import stretch
 from ..contract import Array
-from ..spaces import Flattener, action_starts, refuse_legacy_gym
+from ..spaces import ActionSpace, Flattener
 from .world import Outcome
 
 
@@ -24,24 +25,13 @@ class GymTask:
     def __init__(self, env: Any, like: tuple[Group, ...] = ()) -> None:
         """The observation's keys are ordered as in the first of the groups `like`."""
         self.env = env
-        self._actions = env.action_space
-        refuse_legacy_gym(self._actions, "The action space")
-        continuous = isinstance(self._actions, spaces.Box) and self._actions.is_bounded()
-        if not (continuous or isinstance(self._actions, spaces.Discrete)):
-            raise CoveyError(f"The task has the actions {self._actions}. They must be a bounded Box, or Discrete.")
+        self._actions = ActionSpace(env.action_space, "the task")
         self._flattener = Flattener(env.observation_space, "the task")
         if like:
             self._flattener.arrange([key for key, _ in like[0].observation])
-        self.group = Group(
-            name="agent",
-            agents=1,
-            observation=self._flattener.layout,
-            observation_spaces=self._flattener.kinds,
-            actions=spaces.flatdim(self._actions),
-            continuous=continuous,
-            action_starts=action_starts(self._actions),
-        )
-        self.stretches_actions = continuous and bool((self._actions.low != -1).any() or (self._actions.high != 1).any())
+        self._described = self._actions.describe("agent", 1, self._flattener)
+        self.group = replace(self._described, action_bounds=())  # a task's policy acts within ±1
+        self.stretches_actions = any(bounds != (-1, 1) for bounds in self._described.action_bounds)
         self._inputs = self.group.inputs
         self.steps = _time_limit(env)
 
@@ -65,11 +55,9 @@ class GymTask:
 
     def _in_action_space(self, action: Array) -> Any:
         """A continuous action is stretched from [−1, 1] to the space's bounds. HOLD is the first discrete action."""
-        space = self._actions
-        if self.group.continuous:
-            share = (action.reshape(space.shape) + 1) / 2
-            return (space.low + share * (space.high - space.low)).astype(space.dtype)
-        return int(space.start) + max(0, int(action))
+        in_bounds = stretch(self._described, action) if self.group.continuous else np.maximum(action, 0)
+        converted = self._actions.convert(in_bounds[None].astype(float if self.group.continuous else int))[0]
+        return converted if converted.ndim else converted.item()
 
     def _with_shaping(self, outcome: Outcome, info: dict[str, Any]) -> Outcome:
         """A built-in task adds its shaping terms and its goal here."""

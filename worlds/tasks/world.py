@@ -9,6 +9,7 @@ import numpy as np
 
 from ...onboard.errors import CoveyError
 from ...onboard.policy.world_spec import Group, WorldSpec
+from ..actions import action_size
 from ..contract import AgentStatus, Array, Flags, Floats, Scores, World, episode_seed
 
 
@@ -128,7 +129,7 @@ class TaskWorld(World):
 
 def _last_outcome(task: Task) -> Outcome:
     """Play a whole episode with the action zero, because some tasks report on their goal only at the end."""
-    zero = np.zeros(task.group.actions if task.group.continuous else ())
+    zero = np.zeros(action_size(task.group) if task.group.has_vector_action else ())
     task.reset(0)
     for _ in range(task.steps):
         outcome = task.step(zero)
