@@ -15,7 +15,6 @@ from covey.onboard.files.settings import read_toml
 from covey.onboard.node.swarm_file import read_swarm, sensor_socket
 from covey.onboard.tasks.ground_users import GroundUserSensor
 from covey.train.resolve import resolve
-from covey.worlds import world_settings
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
@@ -74,7 +73,7 @@ def test_the_pages_files_read_and_its_sensor_is_heard(tmp_path, monkeypatch):
     assert read_swarm(saved("flying", "toml", "a.toml")).rate_hz == 20
     assert read_fleet(saved("deploy", "toml", "a.toml")).vehicles[0].group == "hunter"
     saved("worlds", "csv", "users.csv")
-    space = read_fleet(saved("first-flight", "toml", "a.toml")).airspace(world_settings("uav-mbs").spec())
+    space = read_fleet(saved("first-flight", "toml", "a.toml")).map
     assert len(space.users) == 2
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "covey").mkdir()
