@@ -1,1 +1,1 @@
-"""The `covey` command: arguments, progress, tables and exit codes. Commands import their rooms when they run."""
+"""The `covey` command: arguments, progress, tables and exit codes. A command's slow imports wait until it runs."""

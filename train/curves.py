@@ -9,8 +9,11 @@ import msgspec
 import numpy as np
 
 from ..onboard.errors import CoveyError
+from ..onboard.policy.world_spec import Array
 from . import folder
 from .figures import COUNTS, read_figures
+
+AXES = ("episodes", "minutes", "steps")
 
 Table = list[dict[str, float]]
 """One run's figures, with a row for each round."""
@@ -25,28 +28,40 @@ class Curve(NamedTuple):
     highest: list[float]
 
 
-def curves(runs: Sequence[Path], points: int) -> dict[str, Curve]:
-    """Each figure's curve. The band spans the runs, as far as all of them have come."""
-    tables = [table for run in runs if (table := read_figures(run))]
-    seconds = min((table[-1]["seconds"] for table in tables), default=0)
-    episodes = min((table[-1]["episodes"] for table in tables), default=0)
-    tables = [[row for row in table if row["seconds"] <= seconds or row["episodes"] <= episodes] for table in tables]
+def curves(runs: Sequence[Path], points: int) -> dict[str, dict[str, Curve]]:
+    """Each figure's curve on each of AXES."""
+    tables = [read_figures(run) for run in runs]
     names = dict.fromkeys(name for table in tables for row in table for name in row if name not in COUNTS)
-    return {name: _curve(tables, name, points) for name in names}
+    found = {}
+    for name in names:
+        smoothed = [_smoothed(table, name, points) for table in tables if any(name in row for row in table)]
+        found[name] = {axis: _aligned(smoothed, column, points) for column, axis in enumerate(AXES)}
+    return found
 
 
-def _curve(tables: Sequence[Table], name: str, points: int) -> Curve:
-    """Each run's rounds are averaged in so many equal parts."""
-    runs = []
-    for table in tables:
-        rows = [row for row in table if name in row]
-        if rows:
-            runs.append([(row["episodes"], row["seconds"] / 60, row.get("total_steps", 0), row[name]) for row in rows])
-    parts = min(points, *(len(run) for run in runs))
-    averaged = np.array([[part.mean(0) for part in np.array_split(np.array(run), parts)] for run in runs])
-    values = averaged[..., -1]
-    columns = (*averaged.mean(0).T, values.min(0), values.max(0))
-    return Curve(*([float(f"{value:.5g}") for value in column] for column in columns))
+def _smoothed(table: Table, name: str, points: int) -> Array:
+    """One run's rounds, averaged in so many equal parts at most: rows of AXES and then the figure."""
+    rows = [
+        (row["episodes"], row["seconds"] / 60, row.get("total_steps", 0), row[name]) for row in table if name in row
+    ]
+    return np.array([part.mean(0) for part in np.array_split(np.array(rows), min(points, len(rows)))])
+
+
+def _aligned(runs: Sequence[Array], column: int, points: int) -> Curve:
+    """The runs are compared at the same values of one axis.
+
+    A run that has ended keeps its last value, so that on every axis the curve ends at the mean of the runs' own ends.
+    """
+    all_have_begun = max(run[0, column] for run in runs)
+    grid = np.unique(np.concatenate([run[:, column] for run in runs]))
+    grid = grid[grid >= all_have_begun]
+    if len(grid) > points:
+        grid = np.linspace(grid[0], grid[-1], points)
+    sampled = np.array([[np.interp(grid, run[:, column], values) for values in run.T] for run in runs])
+    means = sampled.mean(0)
+    means[column] = grid
+    columns = (*means, sampled[:, -1].min(0), sampled[:, -1].max(0))
+    return Curve(*([float(f"{value:.6g}") for value in column] for column in columns))
 
 
 def compare(paths: Sequence[Path], points: int = 120) -> list[dict[str, Any]]:

@@ -37,8 +37,8 @@ def _flight_rows(data: dict[str, Any]) -> Iterator[Sequence[Any]]:
 def _runs_rows(data: dict[str, Any]) -> Iterator[Sequence[Any]]:
     yield "figure", "variant", "seeds", "episodes", "minutes", "steps", "mean", "lowest", "highest"
     for variant in data["variants"]:
-        for figure, curve in variant["curves"].items():
-            for point in zip(*curve, strict=True):
+        for figure, by_axis in variant["curves"].items():
+            for point in zip(*by_axis["episodes"], strict=True):
                 yield figure, variant["name"], variant["seeds"], *point
 
 

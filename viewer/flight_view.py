@@ -1,6 +1,7 @@
 """A flight as the page takes it: an overview of all of it, and every decision in a window of ticks."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,10 @@ DEFAULT_DECISIONS = 10_000
 """In a window, which holds its ticks times the agents."""
 MOST_DECISIONS = 200_000
 FRAMES_BETWEEN_THINNINGS = 64
+LAST_TICKS_APART = 3
+"""The records of nodes that flew to the end may end so many ticks apart."""
+RECORD_DELAY_S = 1.5
+"""While a flight is live, a node's record grows at least so often."""
 
 Progress = Callable[[int, int], None]
 """Is told how many nodes' records have been read, and how many there are."""
@@ -53,6 +58,8 @@ class FlightView:
         self._world_reader = RecordReader(self._flight.path / WORLD_FOLDER, WorldHeader, WorldRecord)
         self._replayers: dict[int, DecisionReplayer] = {}
         self._missing_policies: set[str] = set()
+        self._last_world_tick = 0
+        self._grew_at_s: dict[int, float] = {}
         self.frames: dict[int, Frame] = {}
         """One for each tick of the window, and outside it one for each of the overview's bins."""
         self.decisions: list[DecisionDetails] = []
@@ -67,6 +74,7 @@ class FlightView:
 
     def read(self, progress: Progress | None = None) -> None:
         """Take in what is new in the records."""
+        now_s = time.monotonic()
         self._timeline.find_new_nodes()
         for header, _, record, _ in self._world_reader.read():
             self._take_world_step(header, record)
@@ -75,13 +83,25 @@ class FlightView:
                 self._replayers[node.agent] = DecisionReplayer(self._flight, self._legends)
             for step in node.new_ticks():
                 self._take_node_tick(node, step)
+                self._grew_at_s[node.agent] = now_s
             if progress:
                 progress(done, len(self._timeline.nodes))
         if self._live and self.window:
             self.decisions = [decision for decision in self.decisions if decision.tick >= self.window.start]
 
+    def _mark_silent_nodes(self, is_over: bool) -> None:
+        """A node is silent if the flight has gone on without it. While it is live, a record may only be late."""
+        nodes = self._overview.nodes.values()
+        newest_tick = max([self._last_world_tick, *(node.last_tick or 0 for node in nodes)])
+        for node in nodes:
+            may_be_late = not is_over and time.monotonic() - self._grew_at_s[node.agent] < RECORD_DELAY_S
+            node.silent_from = None
+            if node.last_tick is not None and node.last_tick < newest_tick - LAST_TICKS_APART and not may_be_late:
+                node.silent_from = node.last_tick + 1
+
     def _take_world_step(self, header: WorldHeader, record: WorldRecord) -> None:
-        self._overview.add_scores(record.tick, record.scores)
+        self._overview.add_scores(record.tick, record.episode, record.scores)
+        self._last_world_tick = record.tick
         self._move_window(record.tick)
         if frame := self._frame_to_keep(record.tick, record.episode):
             frame.scene = record.scene
@@ -139,8 +159,9 @@ class FlightView:
     def missing_policies(self) -> list[str]:
         return sorted(self._missing_policies)
 
-    def data(self, after: int = -1) -> dict[str, Any]:
+    def data(self, after: int = -1, is_over: bool = True) -> dict[str, Any]:
         """What the page's script takes. Frames and decisions up to the tick `after` are left out."""
+        self._mark_silent_nodes(is_over)
         legend = self._map_legend
         spec = self._timeline.spec
         # While a flight is live, a node's record may only be late.
@@ -161,6 +182,8 @@ class FlightView:
             "window": [self.window.start, self.window.stop - 1] if self.window else None,
             "nodes": sorted(self._overview.nodes.values(), key=lambda node: node.agent),
             "overview": self._overview.charts(),
+            "episodes": list(self._overview.episodes),
+            "events": self._overview.events(),
             "frames": [frame.for_page() for tick, frame in sorted(self.frames.items()) if tick > after],
             "decisions": [decision for decision in self.decisions if decision.tick > after],
         }

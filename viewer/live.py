@@ -1,4 +1,4 @@
-"""Serves a flight while it is recorded. The server is a process of its own, which runs only when a core is idle."""
+"""Serves a flight while it is recorded. The server is a process of its own, which gives way to the flight."""
 
 import contextlib
 import logging
@@ -27,7 +27,8 @@ LAST_REQUEST_WAIT_S = 3.0
 """How long an open page gets to fetch the flight's end."""
 PAGE_IS_OPEN_S = 30.0
 """A page that asked for data this recently is taken to be open."""
-LOWEST_PRIORITY = 19
+NICENESS = 8
+"""On a busy machine the server then gets a sixth of what the flight gets. At 19 the page would stay blank."""
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class _LiveFlight:
                 self._read()
             except (CoveyError, OSError) as error:  # the records may not have begun, or a segment was just deleted
                 logger.debug("The records cannot be read at the moment: %s", error)
-            data = self._view.data(after=first_tick - 1) if self._view else {}
+            data = self._view.data(first_tick - 1, is_over) if self._view else {}
             return msgspec.json.encode(data | {"over": is_over})
 
     def _read(self) -> None:
@@ -129,9 +130,9 @@ def _serve(folder: Path) -> None:
     flight = _LiveFlight(folder)
     server = _Server(flight)
     print(f"http://127.0.0.1:{server.server_port}{server.secret_path}", flush=True)
-    os.nice(LOWEST_PRIORITY)
+    os.nice(NICENESS)
     with contextlib.suppress(OSError):  # Linux shares the cores between sessions first
-        Path("/proc/self/autogroup").write_text(str(LOWEST_PRIORITY))
+        Path("/proc/self/autogroup").write_text(str(NICENESS))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     sys.stdin.read()
     flight.is_over = True

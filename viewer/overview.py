@@ -1,6 +1,6 @@
 """A whole flight in a bounded number of bins: its scores, and each node's health."""
 
-from collections import Counter
+from collections import Counter, deque
 from typing import Any
 
 from msgspec import Struct, field
@@ -9,6 +9,8 @@ from ..onboard.node.vehicle import Health
 from .timeline import TimedTick
 
 MOST_BINS = 400
+MOST_LISTED = 1000
+"""The page lists so many episodes, and so many events: the latest ones."""
 CHARTS = ("score", "worst", "bytes", "dropped", "event")
 
 Line = tuple[str, Any]
@@ -27,6 +29,11 @@ class NodeHealth(Struct):
     ticks: int = 0
     busy_ms: float = 0
     worst_ms: float = 0
+    worst_tick: int | None = None
+    """This and `worst_ms` leave out the ticks before the node joined the flight, as the charts do."""
+    last_tick: int | None = None
+    silent_from: int | None = None
+    """The tick from which the flight went on without this node, if it did."""
     missed: int = 0
     bytes: int = 0
     restarts: int = 0
@@ -36,16 +43,40 @@ class NodeHealth(Struct):
     interventions: Counter[str] = field(default_factory=Counter)
 
 
+class Episode(Struct):
+    number: int
+    first_tick: int
+    scores: dict[str, float]
+    """As they stood after the episode's last recorded step."""
+
+
+class Event(Struct):
+    """A restart, or a run of ticks in which the safety envelope stepped in for one reason."""
+
+    agent: int
+    what: str
+    first_tick: int
+    last_tick: int
+
+
 class Overview:
     """A bin is `width` ticks wide. The width doubles whenever there are too many bins."""
 
     def __init__(self) -> None:
         self.width = 1
         self.nodes: dict[int, NodeHealth] = {}
+        self.episodes: deque[Episode] = deque(maxlen=MOST_LISTED)
+        self._events: list[Event] = []
+        self._open_events: dict[tuple[int, str], Event] = {}
+        self._restarted: set[int] = set()
+        """The nodes that have restarted, and have not yet learnt the flight's tick."""
         self._bins: dict[int, Bin] = {}
         self._previous: dict[int, TimedTick] = {}
 
-    def add_scores(self, tick: int, scores: dict[str, float]) -> None:
+    def add_scores(self, tick: int, episode: int, scores: dict[str, float]) -> None:
+        if not self.episodes or self.episodes[-1].number != episode:
+            self.episodes.append(Episode(episode, tick, scores))
+        self.episodes[-1].scores = scores
         values: Bin = {("score", name): value for name, value in scores.items()}
         values["steps", None] = 1
         self._add(tick, values)
@@ -70,11 +101,13 @@ class Overview:
         node.gaps += ticks_flown - 1
         node.bytes += bytes_sent
         node.busy_ms += busy_ms
-        node.worst_ms = max(node.worst_ms, busy_ms)
 
         values: Bin = {("ticks", agent): 1, ("bytes", agent): bytes_sent, ("worst", agent): busy_ms}
         if previous and previous.header.boot != header.boot:
             node.restarts += 1
+            self._restarted.add(agent)
+        if agent in self._restarted and step.flight_tick is not None:
+            self._restarted.remove(agent)
             values["event", "restart"] = 1
         if missed:
             node.missed += missed
@@ -83,8 +116,29 @@ class Overview:
             values |= _count_increases("dropped", now.dropped, before.dropped, node.dropped)
         if now.interventions != before.interventions:
             values |= _count_increases("event", now.interventions, before.interventions, node.interventions)
-        if step.flight_tick is not None:
-            self._add(step.flight_tick, values)
+        if step.flight_tick is None:
+            return
+        self._add(step.flight_tick, values)
+        node.last_tick = step.flight_tick
+        if busy_ms > node.worst_ms:
+            node.worst_ms = busy_ms
+            node.worst_tick = step.flight_tick
+        for chart, what in values:
+            if chart == "event" and what != "missed deadline":
+                self._list_event(agent, what, step.flight_tick)
+
+    def events(self) -> list[Event]:
+        return sorted(self._events, key=lambda event: event.first_tick)[-MOST_LISTED:]
+
+    def _list_event(self, agent: int, what: str, tick: int) -> None:
+        event = self._open_events.get((agent, what))
+        if event and event.last_tick == tick - 1:
+            event.last_tick = tick
+            return
+        self._open_events[agent, what] = Event(agent, what, tick, tick)
+        self._events.append(self._open_events[agent, what])
+        if len(self._events) > 2 * MOST_LISTED:
+            self._events = self.events()
 
     def _add(self, tick: int, values: Bin) -> None:
         totals = self._bins.setdefault(tick // self.width, {})

@@ -11,7 +11,7 @@ import msgspec
 
 HERE = Path(__file__).parent
 SCRIPTS = {
-    "flight": ["elements", "charts", "symbols", "map", "agent", "health", "flight", "player"],
+    "flight": ["elements", "charts", "symbols", "map", "agent", "health", "tables", "flight", "player"],
     "runs": ["elements", "charts", "runs"],
 }
 

@@ -115,7 +115,7 @@ def test_fetched_records_with_a_gap_and_a_name_that_holds_html(flight, visit, tm
     cut = next(folder.glob("*/*.mcap"))
     cut.write_bytes(cut.read_bytes()[:-3000])
     page = visit(view(tmp_path / "logs", tmp_path / "a.html"))
-    page.locator("#nodes button").first.click()
+    page.locator("#nodes tbody button").first.click()
     rows = cells(page, "nodes")
     assert [row[0] for row in rows] == [NAME, "=1+1", "uav 3"] and not page.locator("img").count()
     assert rows[0][1] == "200" and "radio" in rows[0][6] and page.inner_text("#outcome").startswith("chose")

@@ -63,7 +63,7 @@ def draw_curves(trials: Sequence[Trial], score: str, path: Path) -> None:
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.add_subplot()
     for index, (variant, runs) in enumerate(_by_variant(trials).items()):
-        curve = curves([run.folder for run in runs], CURVE_POINTS)[score]
+        curve = curves([run.folder for run in runs], CURVE_POINTS)[score][unit]
         style = LINE_STYLES[index // len(COLOURS) % len(LINE_STYLES)]
         axes.plot(getattr(curve, unit), curve.mean, style, color=COLOURS[index % len(COLOURS)], label=variant)
     axes.set(xlabel=f"{unit} of training", ylabel=f"{score} while training")

@@ -38,6 +38,22 @@ class Flight {
     return this.nodes.get(agent)?.name ?? `agent ${agent}`;
   }
 
+  // The name, with the group if there are several.
+  labelOf(agent) {
+    const { groups } = this.data;
+    const group = groups.length > 1 && groups[this.nodes.get(agent)?.group];
+    return group ? `${this.nameOf(agent)} (${group.replaceAll("_", " ")})` : this.nameOf(agent);
+  }
+
+  isSilent(agent, tick) {
+    return tick >= (this.nodes.get(agent)?.silent_from ?? Number.POSITIVE_INFINITY);
+  }
+
+  agentsWithEvents(tick) {
+    const events = this.data.events.filter((event) => event.first_tick <= tick && tick <= event.last_tick);
+    return new Set(events.map((event) => event.agent));
+  }
+
   // Only a simulated radio can tell a late message from a lost one.
   wordForLate() {
     return this.data.world.simulated ? "late" : "late or lost";

@@ -1,16 +1,4 @@
-// The charts of the scores and of the fleet's health over the whole flight, and the table of nodes.
-
-const NODE_TABLE_HEADER = [
-  "node",
-  "ticks",
-  "mean ms",
-  "worst ms",
-  "missed deadlines",
-  "bytes a tick",
-  "dropped",
-  "restarts",
-  "safety interventions",
-];
+// The charts of the scores and of the fleet's health over the whole flight.
 
 class OverviewCharts {
   charts = new Map();
@@ -83,31 +71,4 @@ class OverviewCharts {
 
 function namedLines(valuesByName) {
   return Object.entries(valuesByName).map(([name, y]) => ({ name: name.replaceAll("_", " "), y }));
-}
-
-function showNodeTable(flight, onChoose) {
-  const rows = flight.data.nodes.map((node) => [
-    element("button", { type: "button", onclick: () => onChoose(node.agent) }, flight.nameOf(node.agent)),
-    node.gaps ? `${node.ticks}, and ${node.gaps} not recorded` : node.ticks,
-    (node.busy_ms / node.ticks).toFixed(1),
-    worstTickBar(node),
-    node.missed,
-    Math.round(node.bytes / node.ticks),
-    listCounts(node.dropped),
-    node.restarts,
-    listCounts(node.interventions),
-  ]);
-  byId("nodes").replaceChildren(...tableParts(NODE_TABLE_HEADER, rows));
-}
-
-function worstTickBar(node) {
-  const worst = node.worst_ms.toFixed(1);
-  if (!node.deadline_ms) return bar(0, worst, COLOUR.blue);
-  const share = node.worst_ms / node.deadline_ms;
-  return bar(share, `${worst} of ${Number(node.deadline_ms.toFixed(1))}`, share > 1 ? COLOUR.red : COLOUR.blue);
-}
-
-function listCounts(countsByName) {
-  const counts = Object.entries(countsByName).map(([name, count]) => `${count} ${name}`);
-  return counts.length ? counts.join(", ") : "–";
 }

@@ -5,6 +5,7 @@ const LINK_STYLES = {
   late: { colour: COLOUR.orange, dash: [6, 3], width: 2 },
   lost: { colour: COLOUR.red, dash: [2, 3], width: 2 },
 };
+const SILENT = { shape: "cross", colour: COLOUR.red };
 const MARGIN_PX = 8;
 const CLICK_REACH_PX = 24;
 const MOST_LABELLED_AGENTS = 24;
@@ -26,6 +27,8 @@ class WorldMap {
     for (const kind of new Set(frames.flatMap((frame) => Object.keys(frame.scene)))) {
       entries.push(keyEntry(kind, thingSymbol(kind)));
     }
+    if (data.nodes.some((node) => node.silent_from !== null)) entries.push(keyEntry("silent node", SILENT));
+    if (data.events.length) entries.push(keyEntry("intervention or restart", symbol("circle", COLOUR.orange)));
     if (data.map.ranges.coverage) entries.push(rangeKeyEntry("coverage", drawCoverage));
     if (data.map.ranges.radio) entries.push(rangeKeyEntry("radio range", drawRadioRange));
     if (this.flight.usesMessages) {
@@ -81,7 +84,7 @@ class WorldMap {
       const reach = isSquare ? world.rCom + 0.5 : world.rCom;
       drawRadioRange(context, this.agentPixels.get(chosen), reach * this.scale, isSquare);
     }
-    this.drawAgents(context, chosen);
+    this.drawAgents(context, frame, chosen);
   }
 
   drawBackground() {
@@ -135,16 +138,20 @@ class WorldMap {
     context.globalAlpha = 1;
   }
 
-  drawAgents(context, chosen) {
+  drawAgents(context, frame, chosen) {
+    const ringed = this.flight.agentsWithEvents(frame.tick);
     const radius = this.agentRadius();
     const groupCount = this.flight.data.groups.length;
     context.font = SMALL_FONT;
     for (const [agent, pixel] of this.agentPixels) {
       const { shape, colour } = groupSymbol(this.flight.nodes.get(agent)?.group ?? 0, groupCount);
       const isChosen = agent === chosen;
+      if (ringed.has(agent)) drawShape(context, "circle", COLOUR.orange, pixel, radius + 7);
       if (isChosen) drawShape(context, shape, COLOUR.ink, pixel, radius + 4);
       drawShape(context, shape, "#FFF", pixel, isChosen ? radius + 2 : radius + 1);
-      drawShape(context, shape, colour, pixel, radius);
+      const isSilent = this.flight.isSilent(agent, frame.tick);
+      drawShape(context, shape, isSilent ? COLOUR.grey : colour, pixel, radius);
+      if (isSilent) drawShape(context, SILENT.shape, SILENT.colour, pixel, radius + 4);
       if (isChosen || this.agentPixels.size <= MOST_LABELLED_AGENTS) {
         const [x, y] = pixel;
         context.fillStyle = COLOUR.ink;

@@ -29,7 +29,8 @@ class RunsPage {
   chartContents(axis) {
     const contents = new Map();
     for (const [number, variant] of this.variants.entries()) {
-      for (const [figure, [episodes, minutes, steps, y, low, high]] of Object.entries(variant.curves)) {
+      for (const [figure, byAxis] of Object.entries(variant.curves)) {
+        const [episodes, minutes, steps, y, low, high] = byAxis[axis];
         const [group, lineName] = figure.split(/\/(.*)/);
         const isGroup = Boolean(lineName);
         const namesVariant = isGroup && this.variants.length > 1;
