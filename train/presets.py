@@ -106,7 +106,14 @@ USERS_WORLDS: dict[str, dict[str, Any]] = {
 }
 
 VECTOR_ACTIONS: dict[str, dict[str, Any]] = {
-    "fast": {"algo": "ppo", "normalise": True, "reward_scale": 0, "entropy": 0.6, "final_entropy": 0.2},
+    "fast": {
+        "algo": "ppo",
+        "precision": "fp32",
+        "normalise": True,
+        "reward_scale": 0,
+        "entropy": 0.6,
+        "final_entropy": 0.2,
+    },
     "paper": {"algo": "sac-hgrn"},
 }
 """For a swarm in which some group's actions are continuous or multi-discrete."""

@@ -69,7 +69,7 @@ class ContinuousSac(Learner):
         super().__init__(world, settings)
         self.model = self._make_model().to(self.device)
         self.target = copy.deepcopy(self.model.critics).requires_grad_(False)
-        self.optimiser = Optimiser(self.model, settings.optimiser)
+        self.optimiser = Optimiser(self.model, settings)
         self._buffer = TransitionBuffer(settings.replay.replay, world, self.device)
         self._measured = 0
         """How many of the buffer's steps `_measure_scales` has seen."""

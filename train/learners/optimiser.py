@@ -1,11 +1,14 @@
 """Turns a loss into one step of a model's weights."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 
 from ...onboard.errors import CoveyError
+from ..network.precision import WithoutBf16
 from ..network.symmetry import Symmetry
-from ..settings import OptimiserSettings
+from ..settings import Settings
 
 
 class Diverged(CoveyError):
@@ -15,14 +18,15 @@ class Diverged(CoveyError):
 class Optimiser:
     """Adam, or Muon for the hidden matrices and Adam for the rest."""
 
-    def __init__(self, model: nn.Module, settings: OptimiserSettings, symmetry: Symmetry | None = None) -> None:
+    def __init__(self, model: nn.Module, settings: Settings, symmetry: Symmetry | None = None) -> None:
         self._weights = list(model.parameters())
         self._symmetry = symmetry
-        self._clip = settings.clip
+        self._clip = settings.optimiser.clip
+        self._precision = WithoutBf16 if settings.run.precision == "fp32" else nullcontext
         for_muon: list[Tensor] = []
         for_adam: list[Tensor] = []
         for name, weights in model.named_parameters():
-            if settings.optimizer == "muon" and weights.dim() == 2 and not name.endswith("head.weight"):
+            if settings.optimiser.optimizer == "muon" and weights.dim() == 2 and not name.endswith("head.weight"):
                 for_muon.append(weights)
             else:
                 for_adam.append(weights)
@@ -45,7 +49,8 @@ class Optimiser:
             nn.utils.clip_grads_with_norm_(self._weights, self._clip, norm)
         for optimiser in self._optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate
-            optimiser.step()
+            with self._precision():
+                optimiser.step()
         if self._symmetry:
             self._symmetry.tie_weights()  # Muon's rounding would let them drift apart
 

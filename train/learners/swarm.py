@@ -37,7 +37,7 @@ class SwarmLearner(Learner):
         symmetry = None
         if self.hints and settings.network.symmetry:
             symmetry = Symmetry(self.model, self.hints, world.spec.groups)
-        self.optimiser = Optimiser(self.model, settings.optimiser, symmetry)
+        self.optimiser = Optimiser(self.model, settings, symmetry)
         self._precision = matmul_context(self.device, settings.run.precision == "auto", settings.network.width)
 
     def evaluate(self, seed: int, episodes: int) -> Scores:

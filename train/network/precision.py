@@ -32,6 +32,13 @@ class _AsConvolutions(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
+class WithoutBf16(TorchFunctionMode):
+    """Keeps torch's Muon in fp32. It always casts to bf16, which a CPU without that type emulates very slowly."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0].clone() if function is torch.Tensor.bfloat16 else function(*args, **kwargs or {})
+
+
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
