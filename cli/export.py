@@ -25,6 +25,12 @@ def add(commands: Commands) -> None:
     )
     add("--out", type=Path, required=True, metavar="FILE.covey", help="the policy file to write")
     add("--precision", choices=["fp32", "int8"], default="fp32", help="of a run's weights and messages")
+    add(
+        "--message-bits",
+        type=int,
+        choices=[8, 32],
+        help="for each number in a message (default: 8 for a run of the fast preset, else 32, which is exact)",
+    )
     add("--world", metavar="MODULE:FACTORY", help="your own world, to check the policy in; int8 needs it")
     add("--force", action="store_true", help="replace the file if it exists")
     add_json(parser)
@@ -55,8 +61,7 @@ def _export(options: argparse.Namespace) -> None:
     report: ModuleExport | RunExport
     with output.progress("Exporting and checking", 1) as bar, contextlib.redirect_stdout(sys.stderr):
         shared = {"force": options.force, "progress": lambda done, total: bar.update(completed=done, total=total)}
-        if options.world:
-            shared["world"] = options.world
+        shared |= {name: value for name in ("world", "message_bits") if (value := getattr(options, name))}
         if is_module:
             from ..export.model_factory import module_arguments
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ..onboard.errors import CoveyError, require, unknown
 from ..onboard.files.writing import check_writable, write_atomically
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[float, float], object]
 """Hears how much of the work is done, and how much there is."""
+MessageBits = Literal[8, 32]
 
 
 def export_run(
@@ -27,6 +28,7 @@ def export_run(
     out: str | os.PathLike[str],
     *,
     precision: "Precision" = "fp32",
+    message_bits: MessageBits | None = None,
     world: "WorldSource | None" = None,
     force: bool = False,
     progress: Progress | None = None,
@@ -35,8 +37,11 @@ def export_run(
 
     Args:
         source: A run's folder, which gives its best checkpoint; one of its checkpoints; or a Soft-DRGN checkpoint.
+            With message_bits=8 it may also be a policy file.
         out: The policy file to write.
         precision: "fp32", or "int8" for 8-bit weights and messages. int8 must show that it loses little.
+        message_bits: 8 or 32 for each number in a message. By default the folder of a run of the `fast` preset gives
+            8, if that is shown to change little, and any other source gives 32, which is exact.
         world: Your own world, as "MODULE:FACTORY" or the factory itself. Without it, a network that was trained in
             your own world is checked on random observations, and cannot be exported as int8.
         force: Replace `out` if it exists.
@@ -54,12 +59,17 @@ def export_run(
     out = _path("out", out)
     report_share = _share_reporter(progress)
     _check_among("precision", precision, get_args(Precision))
+    if message_bits is not None:
+        _check_among("message_bits", message_bits, get_args(MessageBits))
+    if precision == "int8" and message_bits == 32:
+        raise CoveyError("An int8 policy always sends 8-bit messages. Leave out --message-bits 32.")
     require("train")
     check_writable(out, force, [source, *source.glob("*.safetensors"), *source.glob("run.json")])
 
-    from .run import build_run
+    from .run import RunOptions, build_run, round_policy
 
-    file, report = build_run(source, out, precision, world, report_share)
+    make = round_policy if source.suffix == ".covey" and not source.is_dir() else build_run
+    file, report = make(source, RunOptions(precision, message_bits, world), out, report_share)
     write_atomically(out, file.content)
     return report
 
@@ -73,6 +83,7 @@ def export_module(
     r_com: float | None = None,
     layers: Sequence[Callable[..., Any]] = (),
     temperature: float = 1.0,
+    message_bits: MessageBits = 32,
     world: "WorldSource | None" = None,
     force: bool = False,
     progress: Progress | None = None,
@@ -93,6 +104,7 @@ def export_module(
         r_com: The radio range, in the unit of the agents' positions. Without it, the world names the neighbours.
         layers: The modules or methods that read neighbours. PyG's MessagePassing layers are found without this.
         temperature: With choice="sample", the output is divided by this before the softmax.
+        message_bits: 32 sends exact messages. 8 rounds each number to a byte, and must show that this changes little.
         world: A world's name, "MODULE:FACTORY" or a factory. The policy then records that world's observation layout,
             actions and range. Without it, the policy runs in any world of the network's sizes.
         force: Replace `out` if it exists.
@@ -110,6 +122,7 @@ def export_module(
     out = _path("out", out)
     report_share = _share_reporter(progress)
     _check_among("choice", choice, get_args(Choice))
+    _check_among("message_bits", message_bits, get_args(MessageBits))
     temperature = _positive("temperature", temperature)
     if temperature != 1 and choice != "sample":
         raise CoveyError(f'The temperature {temperature} has no effect with the choice "{choice}". Leave it out.')
@@ -121,7 +134,8 @@ def export_module(
     from .module import Deployment, build_module
 
     interface = read_example(network, example, layers)
-    file, report = build_module(interface, Deployment(choice, temperature, r_com, world), out, report_share)
+    deployment = Deployment(choice, temperature, r_com, world, message_bits)
+    file, report = build_module(interface, deployment, out, report_share)
     write_atomically(out, file.content)
     return report
 
@@ -132,9 +146,9 @@ def _path(name: str, value: str | os.PathLike[str]) -> Path:
     return Path(value)
 
 
-def _check_among(name: str, value: object, known: Sequence[str]) -> None:
+def _check_among(name: str, value: object, known: Sequence[object]) -> None:
     if value not in known:
-        raise unknown(name, str(value), known)
+        raise unknown(name, str(value), [str(each) for each in known])
 
 
 def _positive(name: str, value: float) -> float:

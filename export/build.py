@@ -11,8 +11,9 @@ from ..onboard.policy.policy_file import PolicyFile
 from ..sim_bridge.episodes import world_for
 from ..worlds import WorldSource, is_own
 from ..worlds.contract import World
+from .message_code import round_messages
 from .noise import NoiseWorld
-from .quantise import quantise_stages
+from .quantise import quantise_weights
 from .sources import Trained
 from .stages import export_stages, network_trial
 from .verify import LIMIT, Stages, Verified, describe, pack_verified
@@ -50,7 +51,7 @@ def build(
     progress(0.5)
     on_noise = new_world is None and named_world is None and is_own(trained.world.name) and precision == "fp32"
     if on_noise:
-        make_world: Callable[[], World] = partial(NoiseWorld, trained.world, network)
+        make_world: Callable[[], World] = partial(NoiseWorld.like_training, trained.world, network)
     else:
         make_world = new_world or partial(world_for, describe(trained.world, stages, choice=choices), named_world)
 
@@ -69,7 +70,7 @@ def build(
     exact = verify(stages, "fp32", LIMIT)
     result = exact
     if precision == "int8":
-        result = verify(quantise_stages(stages, exact.messages, network.shape), "int8", math.inf)
+        result = verify(quantise_weights(round_messages(exact.file, exact.messages), network.shape), "int8", math.inf)
     progress(1)
     return Built(result.file, result.gap, exact.file, make_world, on_noise)
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..onboard.errors import CoveyError
 from ..onboard.node.vehicle import MAX_COORDINATE
@@ -10,16 +13,22 @@ from ..onboard.policy.choice import Choice
 from ..onboard.policy.policy_file import PolicyFile
 from ..onboard.policy.world_fit import MODULE_WORLD
 from ..onboard.policy.world_spec import MAX_AGENTS, Group, WorldSpec
+from ..sim_bridge.episodes import world_for
 from ..worlds import NAMES, WorldSource, make_world
+from ..worlds.contract import World
 from .cutting.check import Check
 from .cutting.cut import Cut, cut_network
 from .cutting.interface import Interface
 from .cutting.stages import onnx_models
-from .reports import ModuleExport
+from .noise import NoiseWorld
+from .reports import ModuleExport, describe_file
+from .rounding import round_if_harmless
 from .verify import describe, pack_verified, unverified
 
 NOMINAL_STEPS = 1000
 """A policy file names an episode's length. One without a world plays the episodes of whichever it is given."""
+NOISE_AGENTS = 8
+NOISE_STEPS = 50
 CUT_SHARE = 0.1
 STAGES_SHARE = 0.5
 """Of the time that an export takes, roughly. The check takes the rest."""
@@ -33,6 +42,7 @@ class Deployment:
     temperature: float
     r_com: float | None
     world: WorldSource | None
+    message_bits: int
 
 
 def build_module(
@@ -57,14 +67,13 @@ def build_module(
         temperature=deployment.temperature,
         origin={"module": type(interface.module).__name__},
     ).file
+    rounding = None
+    if deployment.message_bits == 8:
+        file, rounding = round_if_harmless(file, partial(_trial_world, interface, file, deployment), required=True)
     return file, ModuleExport(
-        out=str(out),
-        policy=file.id,
-        world=world.name,
-        bytes=len(file.content),
+        **describe_file(file, out),
         gap=checked.gap,
-        exchanges=file.manifest.exchanges,
-        message_bytes=list(file.manifest.message_bytes),
+        rounding=rounding,
         layers=[stage.layers for stage in cut.stages[1:]],
         state_bytes=file.manifest.state_bytes(0),
         self_links=cut.interface.graph.self_links,
@@ -72,6 +81,15 @@ def build_module(
         agent_ticks=checked.agent_ticks,
         largest_swarm=checked.largest_swarm,
     )
+
+
+def _trial_world(interface: Interface, file: PolicyFile, deployment: Deployment) -> World:
+    """The user's world, or else random observations like the example's."""
+    if deployment.world is not None:
+        return world_for(file.manifest, deployment.world)
+    spec = file.manifest.world
+    small = replace(spec, groups=(replace(spec.groups[0], agents=NOISE_AGENTS),), steps=NOISE_STEPS)
+    return NoiseWorld(small, interface.example_rows.mean(0)[None].numpy(), interface.example_spread[None].numpy())
 
 
 def _world_spec(cut: Cut, deployment: Deployment) -> WorldSpec:

@@ -1,8 +1,12 @@
 """What an export tells its caller. The fields are the keys that `covey export --json` prints."""
 
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from ..onboard.policy.policy_file import PolicyFile
 
 Rows = list[tuple[str, str]]
 
@@ -42,14 +46,34 @@ class Int8Effect(Struct, frozen=True):
         return [("int8", f"{paired}, which settles nothing"), ("int8 bound", bound)]
 
 
+class MessageRounding(Struct, frozen=True):
+    """What 8-bit messages do to a policy."""
+
+    applied: bool
+    """False if they change the decisions by too much, so that the policy has kept its exact messages."""
+    action_change: float
+    """An upper bound on the mean change in a decision on the same observations, from 0 to 1."""
+
+    def rows(self) -> Rows:
+        change = f"change decisions by {self.action_change:.2%} at most, on average"
+        return [("rounding", f"8-bit messages {change}" if self.applied else f"none: 8-bit messages would {change}")]
+
+
 class Export(Struct, frozen=True, kw_only=True):
     out: str
     policy: str
     """The policy's id."""
     world: str
     bytes: int
-    gap: float
-    """The largest difference between separate pilots and the torch network, as a share of its largest output."""
+    exchanges: int
+    message_bytes: list[int]
+    """For each exchange, what an agent sends in a tick."""
+    gap: float | None
+    """The largest difference between separate pilots and the torch network, as a share of its largest output.
+
+    It is measured before `rounding`, and is None if the source was a policy file.
+    """
+    rounding: MessageRounding | None
 
     def rows(self) -> Rows:
         return [("id", self.policy), ("world", self.world), ("size", f"{self.bytes / 1e6:.2f} MB")]
@@ -69,14 +93,14 @@ class RunExport(Export, frozen=True, kw_only=True, omit_defaults=True):
         pilots = "1 pilot" if self.agents == 1 else f"{self.agents:,} pilots"
         where = "on random observations, without --world" if self.on_noise else "over an episode"
         rows = [("checkpoint", self.checkpoint.summary), *super().rows()]
-        rows.append(("checked", f"{pilots} within {self.gap:.1g} of torch {where}"))
-        return rows + self.int8.rows() if self.int8 else rows
+        rows.append(("messages", " and ".join(f"{size:,} bytes" for size in self.message_bytes) or "none"))
+        if self.gap is not None:
+            rows.append(("checked", f"{pilots} within {self.gap:.1g} of torch {where}"))
+        effect = self.int8 or self.rounding
+        return rows + effect.rows() if effect else rows
 
 
 class ModuleExport(Export, frozen=True, kw_only=True):
-    exchanges: int
-    message_bytes: list[int]
-    """For each exchange, what an agent sends in a tick."""
     layers: list[list[str]]
     """For each exchange, the layers that read it."""
     state_bytes: int
@@ -96,4 +120,16 @@ class ModuleExport(Export, frozen=True, kw_only=True):
         rows.append(("graph", f"{links}, each link from receiver to sender" if self.reversed_links else links))
         swarms = f"{self.agent_ticks:,} decisions in swarms of up to {self.largest_swarm:,}"
         rows.append(("checked", f"separate pilots within {self.gap:.1g} of torch, over {swarms}"))
-        return rows
+        return rows + self.rounding.rows() if self.rounding else rows
+
+
+def describe_file(file: "PolicyFile", out: Path) -> dict[str, Any]:
+    """The fields of a report that follow from the policy's file."""
+    return {
+        "out": str(out),
+        "policy": file.id,
+        "world": file.manifest.world.name,
+        "bytes": len(file.content),
+        "exchanges": file.manifest.exchanges,
+        "message_bytes": file.manifest.message_bytes,
+    }

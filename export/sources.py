@@ -42,6 +42,8 @@ class Trained:
     """What the policy file records of where it came from."""
     checkpoint: CheckpointReport | None = None
     """None for a network that was not read from a file."""
+    message_bits: int = 32
+    """Of each number in a message, unless the user says otherwise."""
 
 
 def read_trained(path: Path) -> Trained:
@@ -50,8 +52,6 @@ def read_trained(path: Path) -> Trained:
         raise CoveyError(f"There is no run or checkpoint at {path}. Give a folder that `covey train` made, or a file.")
     if path.is_dir():
         return _read_ours(path)
-    if path.suffix == ".covey":
-        raise CoveyError(f"{path} is a policy already. To export it anew, give the run that it was made from.")
     if path.suffix == ".py":
         raise CoveyError(f"{path} is Python code. Name the function that makes the network, as in {path.stem}:make.")
     with path.open("rb") as file:
@@ -72,7 +72,9 @@ def _read_ours(path: Path) -> Trained:
         score_name=header.score.name if header.score else None,
         score=header.score.value if header.score else None,
     )
-    return Trained(checkpoint.policy_network(header, chosen.tensors), header.world, header.temperature, origin, report)
+    network = checkpoint.policy_network(header, chosen.tensors)
+    is_new_fast_run = path.is_dir() and header.format > 1 and header.settings.get("preset") == "fast"
+    return Trained(network, header.world, header.temperature, origin, report, 8 if is_new_fast_run else 32)
 
 
 def _read_authors(path: Path) -> Trained:

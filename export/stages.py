@@ -16,11 +16,10 @@ from ..train.network.routing import TickRouter
 from ..worlds.actions import actions_of_one_copy
 from ..worlds.contract import World
 from .to_onnx import TorchStage, stages_to_onnx
-from .verify import Stages, Trial, TrialTick
+from .verify import MOST_TRIAL_TICKS, Stages, Trial, TrialTick
 
 EXAMPLE_SIZES = {"agents": 2, "slots": 3, "given": 3}
 """For the free axes. torch would take a size of 1 for a fixed one."""
-MOST_TRIAL_TICKS = 500
 
 Axes = tuple[int | str, ...]
 

@@ -1,5 +1,6 @@
 """Packs stages into a policy file, once separate pilots have been shown to compute what the whole network does."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,12 +8,13 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..onboard.errors import CoveyError, NotFinite
 from ..onboard.policy.choice import Choice
 from ..onboard.policy.in_process import fly_tick
 from ..onboard.policy.loading import Policy, checked, difference
-from ..onboard.policy.manifest import Manifest, Network, Precision
+from ..onboard.policy.manifest import Manifest, Network, Precision, Stage
 from ..onboard.policy.manifest_check import check_manifest
 from ..onboard.policy.message import Message
 from ..onboard.policy.onnx_ports import read_ports
@@ -22,6 +24,7 @@ from ..onboard.policy.world_spec import Array, WorldSpec
 LIMIT = 1e-4
 """The largest difference in scores that is allowed, in the measure of `difference`."""
 VECTOR_TICKS = 8
+MOST_TRIAL_TICKS = 500
 
 Stages = list[list[bytes]]
 """For each group, its ONNX models in the order in which they run."""
@@ -80,6 +83,21 @@ def pack_verified(
 ) -> Verified:
     """Fly separate pilots through each trial, and pack the stages. Raises Mismatch at the first score that differs."""
     manifest = describe(world, stages, choice=choice, temperature=temperature, precision=precision, origin=origin)
+    return _fly_and_pack(manifest, stages, trials, limit)
+
+
+def repack(file: PolicyFile, stages: Stages, trial: Trial, **origin: str) -> Verified:
+    """The same policy on other stages, whose scores may differ by any amount. `origin` is added to the file's."""
+    networks = tuple(
+        replace(network, stages=_list_stages(models))
+        for network, models in zip(file.manifest.networks, stages, strict=True)
+    )
+    manifest = replace(file.manifest, networks=networks, origin=file.manifest.origin | origin)
+    check_manifest(manifest, stages)
+    return _fly_and_pack(manifest, stages, [trial], math.inf)
+
+
+def _fly_and_pack(manifest: Manifest, stages: Stages, trials: Iterable[Trial], limit: float) -> Verified:
     comparison = _Comparison(unverified(manifest, stages), limit)
     for number, trial in enumerate(trials):
         comparison.fly(number, trial)
@@ -101,11 +119,14 @@ def describe(
     choices = [choice] * len(stages) if isinstance(choice, str) else choice
     networks = []
     for models, group_choice in zip(stages, choices, strict=True):
-        listed = tuple(read_ports(model).as_stage() for model in models)
-        networks.append(Network(listed, group_choice, temperature))
+        networks.append(Network(_list_stages(models), group_choice, temperature))
     manifest = Manifest(world, tuple(networks), precision, (origin or {}) | {"covey": version("covey")})
     check_manifest(manifest, stages)
     return manifest
+
+
+def _list_stages(models: Sequence[bytes]) -> tuple[Stage, ...]:
+    return tuple(read_ports(model).as_stage() for model in models)
 
 
 def unverified(manifest: Manifest, stages: Stages) -> Policy:

@@ -76,6 +76,12 @@ class Interface:
     """How the state's tensors are nested, or None if the network takes no state."""
 
     @property
+    def example_spread(self) -> Tensor:
+        """Each input's standard deviation in the example, or 1 where all agents have the same value."""
+        spread = self.example_rows.std(0, correction=0)
+        return spread.where(spread > 0, 1)
+
+    @property
     def state_size(self) -> int:
         return sum(tensor.size for tensor in self.state)
 

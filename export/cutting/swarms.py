@@ -90,8 +90,7 @@ class Swarms:
         """Each input takes values from the example's, plus `noise` times their spread. Without noise it stays valid."""
         example = self._interface.example_rows
         picked = torch.randint(len(example), (agents, example.shape[1]), generator=self._generator)
-        spread = example.std(0, correction=0)
-        spread = spread.where(spread > 0, 1)
+        spread = self._interface.example_spread
         return example.gather(0, picked) + noise * spread * torch.randn(picked.shape, generator=self._generator)
 
     def states(self, agents: int) -> Tensor:

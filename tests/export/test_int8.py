@@ -5,9 +5,9 @@ from policies import untrained
 from shell import ROOT
 from toy_worlds import Cue, Mixed
 
-from covey.export import export_run, int8_gate
+from covey.export import export_run, loss_gate
 from covey.export.build import build
-from covey.export.int8_gate import check_int8
+from covey.export.loss_gate import check_int8
 from covey.export.sources import Trained
 from covey.onboard import CoveyError
 from covey.onboard.policy.loading import Policy
@@ -33,7 +33,7 @@ def test_int8_at_the_papers_size_is_a_quarter_the_size_and_within_a_hundredth():
     exported = build(trained, "int8", small_world)
     assert exported.gap < 0.01
     assert sum(map(len, exported.file.stages[0])) < 0.27 * 4 * 3_309_329
-    assert len(Policy(exported.file).pilot().observe(np.zeros(1613)).payload) == 256
+    assert len(Policy(exported.file).pilot().observe(np.zeros(1613)).payload) == 256 + 1
 
 
 @pytest.mark.parametrize("new_world", [small_world, Mixed])
@@ -47,7 +47,7 @@ def test_int8_is_refused_when_it_clearly_harms_the_score(monkeypatch, tmp_path):
     def to_signs(weights, axis):
         return np.sign(weights).astype(np.int8), np.abs(weights).max(axis, keepdims=True)
 
-    monkeypatch.setattr(int8_gate, "PAIRED_EPISODES", (12, 12))
+    monkeypatch.setattr(loss_gate, "PAIRED_EPISODES", (12, 12))
     monkeypatch.setattr("covey.export.quantise._round", to_signs)
     with pytest.raises(CoveyError, match="int8 harms this policy"):
         export_run(CHECKPOINT, tmp_path / "a.covey", precision="int8")
@@ -55,10 +55,10 @@ def test_int8_is_refused_when_it_clearly_harms_the_score(monkeypatch, tmp_path):
 
 
 def test_too_few_episodes_to_show_a_small_loss_lead_to_a_bound_on_the_outputs(monkeypatch, tmp_path):
-    monkeypatch.setattr(int8_gate, "PAIRED_EPISODES", (12, 12))
+    monkeypatch.setattr(loss_gate, "PAIRED_EPISODES", (12, 12))
     effect = export_run(CHECKPOINT, tmp_path / "a.covey", precision="int8").int8
     assert (effect.score, effect.episodes, effect.shown_by) == ("cfe", 12, "outputs")
-    assert 0 < effect.action_change < int8_gate.SMALL_ACTION_CHANGE
+    assert 0 < effect.action_change < loss_gate.SMALL_ACTION_CHANGE
 
 
 class Lottery(Cue):
@@ -71,7 +71,7 @@ class Lottery(Cue):
 
 
 def test_a_noisy_score_does_not_let_another_policy_through(monkeypatch):
-    monkeypatch.setattr(int8_gate, "PAIRED_EPISODES", (40, 40))
+    monkeypatch.setattr(loss_gate, "PAIRED_EPISODES", (40, 40))
     _, policy = untrained(Lottery, exchanges=0)
     _, other = untrained(Lottery, exchanges=0, width=24)
     with pytest.raises(CoveyError, match=r"cannot be shown to be harmless.*does not rule out a loss of 1%"):

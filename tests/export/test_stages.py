@@ -3,7 +3,8 @@ import pytest
 import torch
 from toy_worlds import Cue
 
-from covey.export.quantise import quantise_stages
+from covey.export.message_code import round_messages
+from covey.export.quantise import quantise_weights
 from covey.export.stages import export_stages, network_trial
 from covey.export.verify import pack_verified
 from covey.train.network.hgrn import Hgrn
@@ -30,7 +31,9 @@ def test_normalisation_travels_inside_the_stages_in_fp32_and_in_int8():
         return pack_verified(world.spec, stages, [trial], choice="greedy", **options)
 
     exact = verify(export_stages(network))
-    small = verify(quantise_stages(exact.file.stages, exact.messages, network.shape), precision="int8", limit=0.005)
+    small = verify(
+        quantise_weights(round_messages(exact.file, exact.messages), network.shape), precision="int8", limit=0.005
+    )
     assert exact.gap < 1e-6 < small.gap
     scores = [np.frombuffer(vector.scores, "<f4") for vector in exact.file.vectors[0]]
     assert np.ptp(scores, axis=0).max() > 0.02  # the cues show in the scores, by far more than int8 may differ

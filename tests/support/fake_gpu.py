@@ -19,6 +19,7 @@ OPERATORS = {
     *("Add", "Cast", "Concat", "Exp", "Flatten", "Gather", "Gemm", "Identity", "LayerNormalization", "MatMul", "Mul"),
     *("ReduceSum", "Relu", "Reshape", "Sigmoid", "Softmax", "Split", "Sub", "Tanh", "Transpose"),
     *("Greater", "ReduceMax", "ReduceMean"),
+    *("Abs", "Ceil", "Clip", "Div", "Floor", "Log", "Round", "Slice"),
 }
 """All that the tests' stages may use. Each is in onnx-tensorrt's table for fp32 and fp16."""
 

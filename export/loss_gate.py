@@ -1,4 +1,4 @@
-"""Lets an int8 policy through only if a measurement shows that it loses little. A noisy one shows nothing."""
+"""Lets a rounded policy through only if a measurement shows that it loses little. A noisy one shows nothing."""
 
 from collections.abc import Callable, Iterator
 
@@ -13,6 +13,7 @@ from ..sim_bridge.scoring import play_episodes
 from ..worlds.contract import Array, World, is_over
 from ..worlds.summary import Estimate, estimate
 from .reports import Int8Effect
+from .verify import MOST_TRIAL_TICKS
 
 SMALL_LOSS = 0.01
 """As a share of the fp32 policy's headline score."""
@@ -24,6 +25,9 @@ PAIRED_EPISODES = 16, 400
 AFFORDABLE_WORK = 1e11
 """Weights times agent-steps that each policy may take, within those numbers of episodes."""
 SHADOWED_EPISODES = 8
+SHADOWED_AGENT_TICKS = 5000
+"""Of each episode at most, but for FEWEST_SHADOWED_TICKS."""
+FEWEST_SHADOWED_TICKS = 50
 ENOUGH_DIFFERENT = 30
 """Student's interval is not to be trusted while fewer of the paired episodes differ, unless there are very many."""
 VERY_MANY = 300
@@ -48,7 +52,7 @@ def check_int8(exact: Policy, int8: Policy, new_world: Callable[[], World], weig
     if trustworthy and lowest >= -allowed_loss:
         return Int8Effect(world.headline, episodes, score, change.mean, change.margin, "score")
 
-    _, action_change = _interval(estimate(_shadow(exact, int8, world)))
+    action_change = bound_action_change(exact, int8, world)
     if not action_change <= SMALL_ACTION_CHANGE:
         raise CoveyError(
             f"int8 cannot be shown to be harmless to this policy, so nothing was written: {found}, which does not rule "
@@ -58,24 +62,31 @@ def check_int8(exact: Policy, int8: Policy, new_world: Callable[[], World], weig
     return Int8Effect(world.headline, episodes, score, change.mean, change.margin, "outputs", action_change)
 
 
+def bound_action_change(exact: Policy, rounded: Policy, world: World) -> float:
+    """The top of the 95% interval of the mean change in a decision, on the same observations."""
+    _, highest = _interval(estimate(_shadow(exact, rounded, world)))
+    return highest
+
+
 def _interval(value: Estimate) -> tuple[float, float]:
     margin = np.inf if value.margin is None else value.margin
     return value.mean - margin, value.mean + margin
 
 
-def _shadow(exact: Policy, int8: Policy, world: World) -> Array:
-    """The mean change in a decision, in each of some episodes that fp32 flies.
+def _shadow(exact: Policy, rounded: Policy, world: World) -> Array:
+    """The mean change in a decision, in each of some episodes that the exact policy flies.
 
-    The int8 swarm sees the same observations, but has its own messages and recurrent state, so its errors add up.
+    The rounded swarm sees the same observations, but has its own messages and recurrent state, so its errors add up.
     """
     episodes = range(SHADOWED_EPISODES)
     world.reset(RADIO.seed, episodes)
     leader = BatchedSwarm(exact, world, episodes, RADIO)
-    follower = BatchedSwarm(int8, world, episodes, RADIO)
+    follower = BatchedSwarm(rounded, world, episodes, RADIO)
     choosers = [exact.chooser(group) for group in range(len(world.spec.groups))]
     total = np.zeros(len(episodes))
     decisions = np.zeros(len(episodes))
-    for tick in range(world.spec.steps):
+    affordable_ticks = max(SHADOWED_AGENT_TICKS // world.spec.agents, FEWEST_SHADOWED_TICKS)
+    for tick in range(min(world.spec.steps, MOST_TRIAL_TICKS, affordable_ticks)):
         if is_over(world):
             break
         actions = leader.act()
@@ -90,7 +101,7 @@ def _shadow(exact: Policy, int8: Policy, world: World) -> Array:
 
 
 def _action_changes(
-    choosers: list[Chooser], exact: list[Array], int8: list[Array], world: World, tick: int
+    choosers: list[Chooser], exact: list[Array], rounded: list[Array], world: World, tick: int
 ) -> Iterator[Array]:
     """For each group, how far each decision [episodes, agents] moves, from 0 to 1.
 
@@ -103,9 +114,17 @@ def _action_changes(
         group = chooser.group
         allowed = status.allowed[:, membership == number, : group.actions] if status and not group.continuous else None
         action, probabilities = chooser.choose(exact[number], 0, tick, allowed)
-        int8_action, int8_probabilities = chooser.choose(int8[number], 0, tick, allowed)
+        rounded_action, rounded_probabilities = chooser.choose(rounded[number], 0, tick, allowed)
         if group.continuous:
-            ranges = np.array([high - low or 1 for low, high in group.action_bounds or [(-1, 1)]])
-            yield (np.abs(int8_action - action) / ranges).max(-1)
+            yield (np.abs(rounded_action - action) / _action_ranges(chooser, action)).max(-1)
         else:
-            yield np.abs(int8_probabilities - probabilities).sum(-1) / 2
+            yield np.abs(rounded_probabilities - probabilities).sum(-1) / 2
+
+
+def _action_ranges(chooser: Chooser, actions: Array) -> Array:
+    """A network whose output is the action may have no bounds. Its largest `actions` then show their scale."""
+    if chooser.group.action_bounds:
+        ranges = np.ptp(chooser.group.action_bounds, axis=1)
+    else:
+        ranges = 2 * np.abs(actions).max((0, 1)) if chooser.choice == "direct" else np.array(2)
+    return np.where(ranges > 0, ranges, 1)
