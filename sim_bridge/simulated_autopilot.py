@@ -44,6 +44,14 @@ PARAMETERS: dict[str, dict[str, float]] = {
         "GF_ACTION": 2,
         "COM_LOW_BAT_ACT": 0,
         "COM_FLTT_LOW_ACT": 1,
+        "COM_FLT_TIME_MAX": -1,
+        "COM_WIND_MAX": -1.0,
+        "COM_WIND_MAX_ACT": 0,
+        "COM_POS_LOW_EPH": -1.0,
+        "COM_POS_LOW_ACT": 3,
+        "COM_IMB_PROP_ACT": 0,
+        "COM_ACT_FAIL_ACT": 0,
+        "NAV_TRAFF_AVOID": 1,
         "MPC_ACC_HOR": 3.0,
         "MPC_JERK_AUTO": 4.0,
     },
@@ -51,12 +59,13 @@ PARAMETERS: dict[str, dict[str, float]] = {
         "GUID_TIMEOUT": 1.0,
         "FS_THR_ENABLE": 7,
         "FS_GCS_ENABLE": 0,
+        "FS_DR_ENABLE": 1,
         "FENCE_ENABLE": 0,
         "FENCE_ACTION": 1,
         "BATT_FS_LOW_ACT": 0,
         "BATT_FS_CRT_ACT": 0,
         "WPNAV_ACCEL": 300.0,
-        "PSC_JERK_XY": 5.0,
+        "PSC_JERK_NE": 5.0,
     },
 }
 """As docs/first-flight.md tells the operator to set them."""
@@ -107,6 +116,10 @@ class SimulatedAutopilot:
         self.vertical_accuracy_m = 0.5
         self.ground_m = 400.0
         """The altitude above sea level of the place of take-off."""
+        self.battery_share: float | None = 1.0
+        """The share of the charge that remains. None for a UAV with no battery monitor."""
+        self.endurance_s = math.inf
+        """How long a full battery lasts while the UAV is armed."""
         self.rc_lost = False
         self.receives = True
         self.transmits = True
@@ -134,6 +147,8 @@ class SimulatedAutopilot:
         self._timed_out = self.chosen == "offboard" and not self._has_setpoint(now_s)
         if place[2] <= 0.1 and self.mode == "land":
             self.armed = False
+        if self.armed and self.battery_share is not None:
+            self.battery_share = max(0.0, self.battery_share - elapsed_s / self.endurance_s)
         self._transmit(now_s, place, velocity)
         return self._velocity_to_fly(place[2], elapsed_s)
 
@@ -269,6 +284,8 @@ class SimulatedAutopilot:
             in_air = self.armed and place[2] > 0.1
             landed_state = mavlink.MAV_LANDED_STATE_IN_AIR if in_air else mavlink.MAV_LANDED_STATE_ON_GROUND
             mav.extended_sys_state_send(0, landed_state)
+        elif message_id == mavlink.MAVLINK_MSG_ID_SYS_STATUS:
+            self._send_battery()
         elif message_id == mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS and self._is_px4:
             mav.estimator_status_send(0, estimator_flags, *[0] * 8)
         elif message_id == mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT and not self._is_px4:
@@ -281,6 +298,13 @@ class SimulatedAutopilot:
             base_mode |= mavlink.MAV_MODE_FLAG_SAFETY_ARMED
         status = mavlink.MAV_STATE_CRITICAL if self._failsafe() else mavlink.MAV_STATE_ACTIVE
         self._mav.heartbeat_send(mavlink.MAV_TYPE_QUADROTOR, maker, base_mode, self._modes[self.mode], status)
+
+    def _send_battery(self) -> None:
+        percent = -1
+        if self.battery_share is not None:
+            to_whole = math.ceil if self._is_px4 else math.floor
+            percent = to_whole(round(100 * self.battery_share, 6))
+        self._mav.sys_status_send(0, 0, 0, 0, 0xFFFF, -1, percent, *[0] * 6)
 
     def _send_position(self, place: list[float], velocity: list[float]) -> None:
         latitude, longitude, height_m = place

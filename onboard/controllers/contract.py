@@ -70,6 +70,8 @@ class Telemetry:
     """None while there is a `position_fault`."""
     error_m: float = 0.0
     """The most that the position is wrong by, or 0 if the receiver does not say."""
+    battery_share: float | None = None
+    """The share of the battery's charge that remains, from 0 to 1. None if the vehicle does not say."""
 
 
 class FlightController(Protocol):

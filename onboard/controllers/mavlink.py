@@ -43,6 +43,7 @@ class _Connection:
                 mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: SETPOINT_PERIOD_S,
                 mavlink.MAVLINK_MSG_ID_GPS_RAW_INT: 1.0,
                 mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: 1.0,
+                mavlink.MAVLINK_MSG_ID_SYS_STATUS: 1.0,
                 firmware.estimator_message: 1.0,
             }
         )
@@ -222,7 +223,16 @@ class MavlinkController(FlightController):
             in_air=landed_state == mavlink.MAV_LANDED_STATE_IN_AIR,
             motion=None if position_fault else connection.motion,
             error_m=ACCURACY_MARGIN * max(gps.h_acc, gps.v_acc) / 1000 if gps else 0.0,
+            battery_share=self._battery_share(connection),
         )
+
+    def _battery_share(self, connection: _Connection) -> float | None:
+        """Of several batteries, PX4 reports the emptiest, and ArduCopter the first. With no monitor, both send -1."""
+        status = connection.fresh(mavlink.MAVLINK_MSG_ID_SYS_STATUS, self._now_s)
+        if status is None or status.battery_remaining < 0:
+            return None
+        percent: int = status.battery_remaining
+        return min(percent, 100) / 100
 
     def _position_fault(self, connection: _Connection, gps: Any) -> str | None:
         """Both autopilots can go on reporting a position that their estimator no longer trusts."""

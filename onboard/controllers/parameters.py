@@ -20,10 +20,11 @@ class Requirement(NamedTuple):
     later_name: str | None = None
     """The parameter that takes its place in later versions, and has a requirement of its own."""
     enabled_by: str | None = None
-    """It matters only if this other parameter is not 0."""
+    """It matters only if this other parameter is above 0."""
 
 
 def px4_requirements(acceleration_mps2: float) -> list[Requirement]:
+    warn_or_hold = {2: "Hold", 1: "Warning", 0: "None", 5: "Land"}
     return [
         _setpoint_timeout("COM_OF_LOSS_T"),
         _one_of("COM_OBL_RC_ACT", {5: "Hold"}),  # the default, Position, needs someone at the sticks
@@ -32,6 +33,12 @@ def px4_requirements(acceleration_mps2: float) -> list[Requirement]:
         _one_of("GF_ACTION", {0: "None", 1: "Warning", 2: "Hold"}),
         _one_of("COM_LOW_BAT_ACT", {0: "Warning", 2: "Land"}),
         _one_of("COM_FLTT_LOW_ACT", {0: "None", 1: "Warning"})._replace(optional=True),
+        Requirement("COM_FLT_TIME_MAX", "-1 (Disabled)", lambda seconds: seconds <= 0),  # its action is always Return
+        _one_of("COM_WIND_MAX_ACT", warn_or_hold)._replace(enabled_by="COM_WIND_MAX"),
+        _one_of("COM_POS_LOW_ACT", warn_or_hold)._replace(enabled_by="COM_POS_LOW_EPH"),
+        _one_of("COM_IMB_PROP_ACT", {0: "Warning", -1: "Disabled", 2: "Land"})._replace(optional=True),
+        _one_of("COM_ACT_FAIL_ACT", {0: "Warning", 1: "Hold", 2: "Land", 4: "Terminate"}),
+        _one_of("NAV_TRAFF_AVOID", {1: "Warning", 0: "Disabled", 4: "Hold", 3: "Land"}),
         _at_least("MPC_ACC_HOR", acceleration_mps2),
         _at_least("MPC_JERK_AUTO", LEAST_JERK_MPS3),
     ]
@@ -44,6 +51,7 @@ def arducopter_requirements(acceleration_mps2: float) -> list[Requirement]:
         _setpoint_timeout("GUID_TIMEOUT"),
         _one_of("FS_THR_ENABLE", {7: "Brake or Land", 0: "Disabled"}),
         _one_of("FS_GCS_ENABLE", {0: "Disabled", 7: "Brake or Land"}),
+        _one_of("FS_DR_ENABLE", {1: "Land", 0: "Disabled"})._replace(optional=True),  # dead reckoning, without GPS
         _one_of("FENCE_ACTION", {4: "Brake or Land", 0: "Report Only"})._replace(enabled_by="FENCE_ENABLE"),
         _one_of("BATT_FS_LOW_ACT", battery_actions)._replace(optional=True),
         _one_of("BATT_FS_CRT_ACT", battery_actions)._replace(optional=True),
@@ -65,13 +73,16 @@ def parameter_fault(requirements: list[Requirement], values: Mapping[str, float]
     untold = []
     for requirement in requirements:
         name = requirement.name
-        if requirement.enabled_by and values.get(requirement.enabled_by) == 0:
+        switch = requirement.enabled_by
+        if switch and values.get(switch, 1) <= 0:
             continue
-        if name not in values:
-            if not requirement.optional and requirement.later_name not in values:
-                untold.append(name)
-        elif not requirement.is_met(values[name]):
-            wrong.append(f"The autopilot's {name} is {values[name]:g}. Set it to {requirement.wanted}.")
+        if name in values:
+            if not requirement.is_met(values[name]):
+                wrong.append(f"The autopilot's {name} is {values[name]:g}. Set it to {requirement.wanted}.")
+        elif switch in values:  # an older version, in which this failsafe always returns home
+            wrong.append(f"The autopilot has not told its {name}. If it has none, set {switch} to 0.")
+        elif not requirement.optional and requirement.later_name not in values:
+            untold.append(name)
     if untold:
         wrong.append(f"The autopilot has not told its {', '.join(untold)}.")
     return " ".join(wrong) or None

@@ -59,7 +59,7 @@ def rate_requests(bench):
 
 
 def test_rates_are_requested_again_only_if_they_have_dropped(bench):
-    assert len(rate_requests(bench)) == 4
+    assert len(rate_requests(bench)) == 5
     bench.run(30)
     assert not rate_requests(bench)
     bench.autopilot.intervals_s[mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT] = 2.0  # as a ground station may set it
@@ -74,6 +74,56 @@ def test_a_message_that_never_comes_is_asked_for_only_three_times(bench):
     )
     bench.run(60)
     assert rate_requests(bench) == [mavlink.MAVLINK_MSG_ID_GPS_RAW_INT] * 3
+
+
+def test_the_battery_drains_and_is_unknown_without_a_monitor_or_a_report(bench):
+    assert bench.telemetry.battery_share == 1
+    bench.autopilot.endurance_s = 40
+    bench.run(30)
+    assert bench.telemetry.battery_share == pytest.approx(0.25, abs=0.04)
+    bench.run(12)
+    assert bench.telemetry.battery_share == 0
+
+    bench.autopilot.battery_share = None
+    bench.run(2)
+    assert bench.telemetry.battery_share is None
+
+    bench.autopilot.battery_share = 0.5
+    bench.run(2)
+    assert bench.telemetry.battery_share is not None
+    bench.before_talk = lambda: bench.autopilot.intervals_s.pop(mavlink.MAVLINK_MSG_ID_SYS_STATUS, None)
+    bench.autopilot._obey = lambda command, now_s: mavlink.MAV_RESULT_DENIED
+    bench.run(3.4)
+    assert bench.telemetry.battery_share is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "words"),
+    [
+        ("px4", {"COM_FLT_TIME_MAX": 600}, "COM_FLT_TIME_MAX is 600. Set it to -1 (Disabled)."),
+        ("px4", {"COM_WIND_MAX": 12.0, "COM_WIND_MAX_ACT": 3}, "COM_WIND_MAX_ACT is 3. Set it to 2 (Hold)"),
+        ("px4", {"COM_POS_LOW_EPH": 5.0}, "COM_POS_LOW_ACT is 3"),
+        ("px4", {"COM_IMB_PROP_ACT": 1}, "COM_IMB_PROP_ACT is 1"),
+        ("px4", {"COM_ACT_FAIL_ACT": 3}, "COM_ACT_FAIL_ACT is 3"),
+        ("px4", {"NAV_TRAFF_AVOID": 2}, "NAV_TRAFF_AVOID is 2"),
+        ("ardupilot", {"FS_DR_ENABLE": 2}, "FS_DR_ENABLE is 2. Set it to 1 (Land)"),
+    ],
+)
+def test_the_rarer_failsafes_may_not_send_a_uav_home_either(kind, values, words):
+    with contextlib.closing(Bench(kind)) as bench:
+        bench.autopilot.parameters.update(values)
+        bench.run(5)
+        assert words in bench.start().words
+
+
+def test_a_wind_limit_bars_a_start_on_a_px4_that_has_no_choice_of_action():
+    with contextlib.closing(Bench("px4", boot=False)) as bench:
+        del bench.autopilot.parameters["COM_WIND_MAX_ACT"]  # as in PX4 1.14
+        bench.boot()
+        assert bench.telemetry.parameter_fault is None
+        bench.autopilot.parameters["COM_WIND_MAX"] = 12.0
+        bench.run(5)
+        assert "set COM_WIND_MAX to 0" in bench.start().words
 
 
 def test_modes_have_their_names():
