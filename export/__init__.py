@@ -3,7 +3,7 @@
 Importing this package does not import torch.
 """
 
-from .api import export_module, export_run
+from .api import export_benchmarl, export_module, export_run
 from .reports import ModuleExport, RunExport
 
-__all__ = ["ModuleExport", "RunExport", "export_module", "export_run"]
+__all__ = ["ModuleExport", "RunExport", "export_benchmarl", "export_module", "export_run"]

@@ -1,8 +1,9 @@
-"""`export_run` and `export_module`, which `covey export` calls."""
+"""`export_run` and `export_module`, which `covey export` calls, and `export_benchmarl`."""
 
 import math
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -85,6 +86,7 @@ def export_module(
     temperature: float = 1.0,
     message_bits: MessageBits = 32,
     world: "WorldSource | None" = None,
+    set: Mapping[str, Any] | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> ModuleExport:
@@ -107,6 +109,7 @@ def export_module(
         message_bits: 32 sends exact messages. 8 rounds each number to a byte, and must show that this changes little.
         world: A world's name, "MODULE:FACTORY" or a factory. The policy then records that world's observation layout,
             actions and range. Without it, the policy runs in any world of the network's sizes.
+        set: That world's settings.
         force: Replace `out` if it exists.
         progress: Called with (done, total) as the work goes on. What it raises ends the export.
 
@@ -126,6 +129,8 @@ def export_module(
     temperature = _positive("temperature", temperature)
     if temperature != 1 and choice != "sample":
         raise CoveyError(f'The temperature {temperature} has no effect with the choice "{choice}". Leave it out.')
+    if set is not None and (world is None or not isinstance(set, Mapping)):
+        raise CoveyError(f"`set` cannot be {set!r} here. It is a dict of settings for the `world` that you name.")
     r_com = None if r_com is None else _positive("r_com", r_com)
     require("train")
     check_writable(out, force)
@@ -134,10 +139,37 @@ def export_module(
     from .module import Deployment, build_module
 
     interface = read_example(network, example, layers)
-    deployment = Deployment(choice, temperature, r_com, world, message_bits)
+    deployment = Deployment(choice, temperature, r_com, world, dict(set or {}), message_bits)
     file, report = build_module(interface, deployment, out, report_share)
     write_atomically(out, file.content)
     return report
+
+
+def export_benchmarl(
+    experiment: Any,
+    out: str | os.PathLike[str],
+    *,
+    message_bits: MessageBits = 32,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> ModuleExport:
+    """Write the policy of a BenchMARL experiment on a VMAS task. It acts as BenchMARL does when it evaluates.
+
+    The policy records the scenario and its settings, so `evaluate` and `fly` need nothing but the file.
+
+    Args:
+        experiment: A `benchmarl.experiment.Experiment`, whose agents share an actor of Mlp, Gru, Lstm or Gnn models.
+        out: The policy file to write. The other arguments, and the result, are those of `export_module`.
+
+    Raises:
+        CoveyError: The experiment is of another kind, or a check failed. Nothing is written then.
+    """
+    if "benchmarl.experiment" not in sys.modules:
+        raise CoveyError(f"The experiment is a {type(experiment).__name__}. Give a benchmarl.experiment.Experiment.")
+    from .benchmarl import module_arguments
+
+    arguments = module_arguments(experiment)
+    return export_module(out=out, message_bits=message_bits, force=force, progress=progress, **arguments)
 
 
 def _path(name: str, value: str | os.PathLike[str]) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from ..onboard.policy.policy_file import PolicyFile
 from ..onboard.policy.world_fit import MODULE_WORLD
 from ..onboard.policy.world_spec import MAX_AGENTS, Group, WorldSpec
 from ..sim_bridge.episodes import world_for
-from ..worlds import NAMES, WorldSource, make_world
+from ..worlds import NAMES, WorldSource, is_vmas, make_world, world_name
 from ..worlds.contract import World
 from .cutting.check import Check
 from .cutting.cut import Cut, cut_network
@@ -42,6 +43,7 @@ class Deployment:
     temperature: float
     r_com: float | None
     world: WorldSource | None
+    world_settings: dict[str, Any]
     message_bits: int
 
 
@@ -104,8 +106,10 @@ def _world_spec(cut: Cut, deployment: Deployment) -> WorldSpec:
             metric="given" if deployment.r_com is None else "euclidean",
             top_speed=MAX_COORDINATE,
         )
-    takes_range = deployment.r_com is not None and deployment.world in NAMES
-    spec = make_world(deployment.world, {"r_com": deployment.r_com} if takes_range else None).spec
+    name = world_name(deployment.world)
+    takes_range = deployment.r_com is not None and (name in NAMES or is_vmas(name))
+    ranges = {"r_com": deployment.r_com} if takes_range else {}
+    spec = make_world(deployment.world, ranges | deployment.world_settings).spec
     for theirs in spec.groups:
         if (theirs.inputs, theirs.actions, theirs.continuous) != (group.inputs, group.actions, group.continuous):
             raise CoveyError(

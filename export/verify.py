@@ -102,7 +102,7 @@ def _fly_and_pack(manifest: Manifest, stages: Stages, trials: Iterable[Trial], l
     for number, trial in enumerate(trials):
         comparison.fly(number, trial)
     file = pack(manifest, stages, comparison.test_vectors())
-    checked(Policy(file))
+    checked(Policy(file, "onnxruntime"))
     return Verified(file, comparison.gap, comparison.messages())
 
 

@@ -115,6 +115,8 @@ class Analysis:
             else:
                 for output, ref in enumerate(step.results):
                     self._nodes[ref] = self.node_for(replace(call, output=output))
+            if step.results and _size_depends_on_data(call):
+                _check_selection(call, self._nodes[step.results[0]])
         if len(first) != len(second):
             raise _another_path(max(first, second, key=len)[min(len(first), len(second))])
 
@@ -185,6 +187,25 @@ def _check_python_value(call: Call) -> None:
         "Python reads the value of a tensor, as in `if tensor:` or `tensor.item()`. The export can follow only one "
         "side of a branch that depends on data. Use torch.where instead.",
     )
+
+
+def _size_depends_on_data(call: Call) -> bool:
+    selectors = call.nodes
+    if call.function is aten.index.Tensor:
+        selectors = [node for node in selectors[1:] if node.dtype == torch.bool]
+    is_dynamic = torch.Tag.dynamic_output_shape in call.function.tags
+    return is_dynamic and any(node.sensed or isinstance(node, Unknowable) for node in selectors)
+
+
+def _check_selection(call: Call, selected: Node) -> None:
+    """Python can branch on a size unseen, as in `if len(x[mask])`, so this matters even if no output reads it."""
+    if isinstance(selected, Unknowable):
+        raise selected.refusal
+    if not all(sample.numel() for sample in selected.samples):
+        raise call.refuse(
+            "selects links by their values, and none passed in a trial, so the export cannot see what the network "
+            "does with those that pass. Give an example whose observations are like real ones."
+        )
 
 
 def _another_path(step: Step) -> NotExportable:

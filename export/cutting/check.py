@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -156,8 +157,12 @@ class Check:
             self._swarms.connected_links(RECORDED_SIZES[0]),
             self._swarms.states(RECORDED_SIZES[0]),
         )
-        steps = zip(self._record(tick).steps, self._record(ordinary).steps, strict=False)
-        branches = [step for step, usual in steps if (step.place, step.name) != (usual.place, usual.name)]
+        steps = zip_longest(self._record(tick).steps, self._record(ordinary).steps)
+        branches = [
+            step or usual
+            for step, usual in steps
+            if not step or not usual or (step.place, step.name) != (usual.place, usual.name)
+        ]
         nodes = self._cut.nodes
         softmaxes = [node for node in nodes if isinstance(node, NeighbourSoftmax)]
         maxima = [node for node in nodes if node.per_agent and node.operation in ("max", "amax", "min", "amin")]
@@ -170,7 +175,7 @@ class Check:
         if branches:
             reason = f"the network branches on the number of agents or links, which a pilot does not know. {found}"
             return NotExportable(branches[0].place, reason)
-        if maxima and neighbours == len(tick.hears) - 1:
+        if maxima:
             reason = f"`{maxima[0].operation}` depends on whether the swarm has any agent that is not linked. {found}"
             return NotExportable(maxima[0].place, f"{reason} Mask the unlinked agents with an infinity.")
         reason = f"the result depends on more than an agent and its neighbours, such as the swarm's size. {found}"

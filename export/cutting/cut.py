@@ -7,7 +7,7 @@ from .analysis import Analysis
 from .interface import Interface
 from .nodes import Node
 from .plan import StagePlan, plan_stages
-from .recording import Recording, record, without_mutation
+from .recording import Recording, record, without_assertions, without_mutation
 from .refusal import NotExportable, Place, WrongDirection
 from .repeatability import check_repeatable
 from .swarms import Swarms
@@ -80,5 +80,5 @@ def _record_swarm(interface: Interface, swarms: Swarms, agents: int) -> Recordin
         except Exception as error:  # the user's code can raise anything
             failure = error
         else:
-            return without_mutation(recording, inputs)
+            return without_mutation(without_assertions(recording, interface, inputs), inputs)
     raise interface.failure(failure, f"{agents} agents") from failure

@@ -79,6 +79,8 @@ def _reduce(call: Call) -> Node | None:
     unlinked = source.when_unlinked
     if operator in (aten.sum, aten.any):
         ignored = unlinked == 0
+    elif operator is aten.linalg_vector_norm:
+        ignored = unlinked == 0 and call.argument("ord", 2) >= 0
     elif operator is aten.logsumexp:
         ignored = unlinked is not None and unlinked <= MASKED_BELOW
     else:  # whether a maximum also depends on there being an unlinked agent is left to the trials
@@ -195,6 +197,6 @@ RULES = {
     aten.index_put: _mark_links,
     **dict.fromkeys([aten.mm, aten.bmm, aten.addmm], _product),
     **dict.fromkeys([aten._softmax, aten._safe_softmax], _softmax),
-    **dict.fromkeys([aten.sum, aten.mean, aten.any, aten.logsumexp], _reduce),
+    **dict.fromkeys([aten.sum, aten.mean, aten.any, aten.logsumexp, aten.linalg_vector_norm], _reduce),
     **dict.fromkeys([aten.amax, aten.amin, aten.max, aten.min], _reduce),
 }

@@ -6,7 +6,7 @@ in which layer an operation ran once its in-place writes have been removed.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -62,14 +62,39 @@ class Recording:
     outputs: list[Ref] = field(default_factory=list)
     derived: set[Ref] = field(default_factory=set)
     """The inputs, and all that was computed from them."""
+    conditions: list[int] = field(default_factory=list)
+    """The places in `steps` at which Python was handed a tensor's value as a bool."""
 
 
 def record(interface: Interface, inputs: Sequence[Tensor]) -> Recording:
     """Call the module. Whatever it raises is passed on."""
     recorder = _Recorder(inputs, interface.places.current)
+    return recorder.finish(_call(interface, inputs, recorder))
+
+
+def _call(interface: Interface, inputs: Sequence[Tensor], recorder: "_Recorder") -> list[Tensor]:
     with _plain_kernels(), _PythonWatch(recorder), recorder:
-        outputs = interface.call(*inputs)
-    return recorder.finish(outputs)
+        return interface.call(*inputs)
+
+
+def without_assertions(recording: Recording, interface: Interface, inputs: Sequence[Tensor]) -> Recording:
+    """Leave out conditions such as `assert x.isfinite().all()`, which decide nothing but whether to raise."""
+    assertions = {number for number in recording.conditions if _raises_if_negated(interface, inputs, number)}
+    steps = [step for number, step in enumerate(recording.steps) if number not in assertions]
+    return replace(recording, steps=steps, conditions=[])
+
+
+def _raises_if_negated(interface: Interface, inputs: Sequence[Tensor], condition: int) -> bool:
+    """The exception must come at once. A real branch might fail later on, only because its condition is false."""
+    copies = [tensor.clone() for tensor in inputs]
+    recorder = _Recorder(copies, Place, negated_step=condition)
+    try:
+        _call(interface, copies, recorder)
+    except (AssertionError, ValueError, RuntimeError):
+        return recorder.steps_begun == condition + 1
+    except Exception:  # the user's code can raise anything
+        return False
+    return False
 
 
 def without_mutation(recording: Recording, inputs: Sequence[Tensor]) -> Recording:
@@ -100,11 +125,14 @@ _OPERATORS = {"__getitem__": "indexing", "__setitem__": "indexing", "__get__": "
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self, inputs: Sequence[Tensor], current_place: Callable[[], Place]) -> None:
+    def __init__(self, inputs: Sequence[Tensor], current_place: Callable[[], Place], negated_step: int = -1) -> None:
+        """The module is told the opposite of the bool that the `negated_step` gives."""
         super().__init__()  # type: ignore[no-untyped-call]
         self.current_place = current_place
         self.name = ""
         """The torch function that is running."""
+        self.steps_begun = 0
+        self._negated_step = negated_step
         self._recording = Recording()
         self._refs: dict[int, Ref] = {}
         self._recording.inputs = [self._add(tensor) for tensor in inputs]
@@ -112,6 +140,8 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        number = self.steps_begun
+        self.steps_begun += 1
         place = self.current_place()
         _refuse_training_mode(func, args, place, self.name)
         arguments = tree_map_only(Tensor, self._ref, (args, kwargs))
@@ -122,7 +152,9 @@ class _Recorder(TorchDispatchMode):
         self._recording.steps.append(step)
         if not self._recording.derived.isdisjoint(step.operands):
             self._recording.derived.update(step.results)
-        return result
+        if isinstance(result, bool):
+            self._recording.conditions.append(number)
+        return not result if number == self._negated_step else result
 
     def is_constant(self, tensor: Tensor) -> bool:
         return self._refs.get(id(tensor)) not in self._recording.derived
@@ -160,7 +192,15 @@ class _PythonWatch(TorchFunctionMode):
             )
         if func is Tensor.fill_diagonal_ and args[0].dim() == 2:
             return args[0].masked_fill_(torch.eye(*args[0].shape, dtype=torch.bool), args[1])
+        if func is torch.nn.functional.one_hot:
+            return _one_hot(*args, **kwargs)
         return func(*args, **kwargs)
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """torch's own reads the largest index of all agents, even when it is told the number of classes."""
+    classes = num_classes if num_classes >= 0 else int(tensor.max()) + 1
+    return (tensor[..., None] == torch.arange(classes)).long()
 
 
 def _refuse_training_mode(function: Any, args: Any, place: Place, name: str) -> None:

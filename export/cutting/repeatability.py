@@ -103,7 +103,7 @@ def _attributes(module: nn.Module) -> dict[str, Any]:
     """Each tensor, number and text that the network's modules hold, by its full name."""
     found: dict[str, Any] = {}
     for path, member in module.named_modules():
-        own = vars(member) | member._parameters | member._buffers
+        own = vars(member) | dict(member.named_parameters(recurse=False)) | dict(member.named_buffers(recurse=False))
         for name, value in own.items():
             if name not in ("_parameters", "_buffers", "_modules"):
                 found.update(_leaves(f"{path}.{name}".lstrip("."), value, DEEPEST_ATTRIBUTE))

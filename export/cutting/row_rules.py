@@ -118,6 +118,20 @@ def pointwise(call: Call) -> Node:
     return call.operation(layout, [align(call, node, layout, broadcast_dims(node, layout)) for node in call.nodes])
 
 
+def _choose(call: Call) -> Node:
+    """`where` and `masked_fill`. ONNX Runtime has no Where for bools, so a choice between them becomes logic."""
+    if call.samples[0].dtype != torch.bool:
+        return pointwise(call)
+    if call.function.overloadpacket is aten.where:
+        condition, if_true, if_false = call.args
+    else:
+        if_false, condition, if_true = call.args
+    if not isinstance(if_true, Node):
+        if_true = constant(torch.tensor(bool(if_true)))
+    kept = call.apply(aten.logical_and.default, call.apply(aten.logical_not.default, condition), if_false)
+    return call.apply(aten.logical_or.default, call.apply(aten.logical_and.default, condition, if_true), kept)
+
+
 def broadcast(nodes: list[Node], rank: int) -> Layout:
     dimensions: list[Dimension] = [()] * rank
     for node in sorted(nodes, key=lambda node: not node.uniform):  # a uniform node's axes were only guessed
@@ -154,7 +168,8 @@ RULES = {
     aten.arange: _arange,
     aten.expand: _expand,
     aten._to_copy: _convert,
-    aten.masked_fill: pointwise,
+    aten.masked_fill: _choose,
+    aten.where: _choose,
     aten.floor_divide: pointwise,
     aten._prelu_kernel: pointwise,
     **dict.fromkeys([aten.view, aten.reshape, aten.squeeze, aten.unsqueeze], _reshape),

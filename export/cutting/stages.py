@@ -1,5 +1,6 @@
 """Writes each stage of a plan as an ONNX model for one agent."""
 
+import re
 from collections.abc import Sequence
 
 import torch
@@ -78,10 +79,10 @@ class Stage(nn.Module):
 
 def _without_onnx_form(cut: Cut, error: CoveyError) -> NotExportable:
     """Name the operation, if torch's exporter does."""
-    causes = f"{error} {error.__cause__} {error.__context__}"
+    failed = re.findall(r"target=torch\.ops\.\w+\.(\w+)", str(error))
     for node in cut.nodes:
         operator = getattr(getattr(node, "function", None), "overloadpacket", None)
-        if operator and f"op='{operator}'" in causes:
+        if operator and operator.__name__ in failed:
             return NotExportable(node.place, f"`{node.operation}` has no form in ONNX, which a policy file holds.")
     return NotExportable(Place(), f"a stage has no form in ONNX, which a policy file holds. {error}")
 

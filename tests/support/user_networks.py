@@ -258,6 +258,30 @@ def torch_attention(net, x, graph):
     return net.attend(hidden, hidden, hidden, attn_mask=~graph, need_weights=False)[0]
 
 
+def checks_its_values(net, hidden, x):
+    assert not hidden.isnan().any(), f"{hidden} holds NaN"
+    spread = net.log_spread.exp().expand_as(hidden)
+    return torch.distributions.Categorical(logits=hidden).logits + torch.distributions.Normal(hidden, spread).mean
+
+
+def commnet(layer, x, graph):
+    others = functional.normalize(graph.float() * (1 - torch.eye(len(x))), p=1, dim=1)
+    return torch.tanh(layer.query(x) + layer.key(others @ x))
+
+
+def graph_filter(layer, x, graph):
+    """Two taps of a shift operator, with the agents along the last axis."""
+    shifted = x.T @ graph.float().T
+    return layer.query(shifted.T) + layer.key((shifted @ graph.float().T).T)
+
+
+def with_offsets(layer, **case):
+    def forward(net, x, graph):
+        return net.conv(net.encode(x), graph, x[graph[0], :2] - x[graph[1], :2])
+
+    return Case(lambda: Net(forward, conv=layer()), **case)
+
+
 def zeros(*layers):
     return lambda agents: torch.zeros(*layers, agents, WIDTH)
 
@@ -292,6 +316,10 @@ EXACT = {
         lambda: Net(weighted_by_distance, conv=pyg.GCNConv(WIDTH, 3)), self_links=True, messages=(2, 3 + 2 + 1)
     ),
     "near-links-only": Case(lambda: Net(near_links_only, conv=pyg.SAGEConv(WIDTH, 4)), messages=(INPUTS,)),
+    "gine": with_offsets(lambda: pyg.GINEConv(mlp(WIDTH), edge_dim=2), messages=(INPUTS,)),
+    "nn-conv": with_offsets(lambda: pyg.NNConv(WIDTH, 2, nn.Linear(2, 2 * WIDTH), aggr="mean"), messages=(INPUTS,)),
+    "pna": through(lambda: pyg.PNAConv(WIDTH, WIDTH, ["mean", "std"], ["amplification"], torch.tensor([1, 2, 3]))),
+    "pyg-model": through(lambda: pyg.GAT(WIDTH, 8, 2, jk="max", norm="batch_norm", dropout=0.1), messages=(8, 8)),
     "gru-cell": Case(
         lambda: Net(with_gru_cell, conv=pyg.SAGEConv(WIDTH, WIDTH), memory=nn.GRUCell(WIDTH, WIDTH)), state=zeros()
     ),
@@ -325,6 +353,11 @@ EXACT = {
         lambda net, hidden, x: net.table(hidden.argmax(1)) + hidden.topk(2).values[:, 1:],
         lambda: {"table": nn.Embedding(WIDTH, 3)},
     ),
+    "one-hot": after_conv(lambda net, hidden, x: functional.one_hot(hidden.argmax(1), WIDTH).float()),
+    "checks-its-values": after_conv(checks_its_values, lambda: {"log_spread": nn.Parameter(torch.zeros(WIDTH))}),
+    "scripted-part": after_conv(lambda net, h, x: net.head(h), lambda: {"head": torch.jit.script(mlp(WIDTH))}),
+    "commnet": on_matrix(commnet),
+    "graph-filter": on_matrix(graph_filter, messages=(WIDTH, WIDTH)),
     "scatter-by-hand": by_hand(scatter_attention),
     "counted-mean": by_hand(counted_mean),
     "builds-a-matrix": by_hand(builds_a_matrix),
@@ -395,7 +428,25 @@ def selects_agents(net, hidden, x):
     return hidden
 
 
+def branches_on_a_rare_selection(net, hidden, x):
+    return -hidden if len(x[x[:, 0] > 1e9]) else hidden
+
+
+def branches_on_rare_links(layer, x, graph):
+    rare = graph[:, x[graph[0], 0] > 1e9]
+    return scatter(x[rare[0]], rare[1], dim_size=len(x)) if rare.numel() else x
+
+
+def branch_that_fails_if_forced(net, hidden, x):
+    rare = x[:, 0] > 1e9
+    return hidden - hidden[rare].max() if rare.any() else hidden
+
+
 INEXACT = {
+    "rare-selection": after_conv(branches_on_a_rare_selection, refusal="selects some agents"),
+    "rare-links": by_hand(branches_on_rare_links, refusal="none passed"),
+    "branch-that-fails-if-forced": after_conv(branch_that_fails_if_forced, refusal="Use torch.where"),
+    "dueling-head-over-the-batch": after_conv(lambda net, h, x: h - h.mean(), refusal="`mean` pools"),
     "mean-of-all": after_conv(lambda net, h, x: h - h.mean(0), refusal=r"user_networks.py:\d+, `mean` pools"),
     "pooling-behind-a-shut-gate": after_conv(lambda net, h, x: h + (h.sum(0) - 1e9).relu(), refusal="`sum` pools"),
     "pooling-of-zeros": after_conv(lambda net, h, x: h + (h - 1e9).relu().cumsum(0), refusal="`cumsum` pools"),
