@@ -1,3 +1,4 @@
+import logging
 import signal
 
 import pytest
@@ -10,6 +11,16 @@ from covey.onboard import load_policy
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def quiet_sites():
+    """A command that a test runs in this process must not leave the Python API announcing site files."""
+    yield
+    logger = logging.getLogger("covey.onboard.tasks.site")
+    logger.setLevel(logging.NOTSET)
+    logger.handlers = []
+    logger.propagate = True
 
 
 @pytest.fixture(scope="session")

@@ -85,7 +85,7 @@ def test_help_has_an_example(command):
         ("train uav-mbs --out run --optimizer adamw", "Did you mean 'adam'?"),
         ("train uav-mbs --out run --loss 30%", "Write 0.3 for 30%"),
         ("train uav-mbs --out run --width 4096 --head-width 4096", "may be 4,194,304 at most"),
-        ("train uav-mbs --out run --set steps=1000000", "Train on shorter ones"),
+        ("train uav-mbs --out run --set steps=1000000", "Train on shorter episodes"),
     ],
 )
 def test_a_mistake_gets_one_message_and_writes_nothing(arguments, words, tmp_path):

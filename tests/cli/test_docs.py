@@ -47,7 +47,7 @@ ELSEWHERE = "docs/own-world.md", "docs/deploy.md"
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") and page not in ELSEWHERE])
 def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page == "docs/policies.md":
+    if page == "docs/export.md":
         shutil.copytree(ROOT / "tests/samples/1/run", "runs/first")
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("covey ")]
     assert lines
@@ -56,7 +56,7 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch):
         assert (covey(*words).returncode if words[0] == "sweep" else main(words)) == 0, words
 
 
-@pytest.mark.parametrize("page", ["docs/worlds.md", "docs/policies.md", "docs/formats.md"])
+@pytest.mark.parametrize("page", ["docs/worlds.md", "docs/policies.md", "docs/formats.md", "docs/own-network.md"])
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "flight").mkdir()
     (tmp_path / "flight/agent-007").symlink_to(ROOT / "tests/samples/1/flight/agent-001")

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import pytest
 from mcap.reader import make_reader
-from shell import ROOT, covey, covey_json, refusal, wait_for
+from shell import covey, covey_json, refusal, wait_for
 from stored_policies import altered
 from toy_worlds import Placed
 
@@ -27,7 +27,11 @@ from covey.onboard.record.replay import replay
 from covey.onboard.record.schema import node_folder, segments
 from covey.sim_bridge.bridge_flight import fly_on_bridge
 
-OTHER_POLICY = ROOT / "tests/samples/1/flight/policy.covey"
+
+@pytest.fixture
+def other_policy(random_policy, tmp_path):
+    (tmp_path / "other.covey").write_bytes(random_policy[1].file.content)
+    return tmp_path / "other.covey"
 
 
 @pytest.fixture(scope="module")
@@ -95,10 +99,10 @@ def test_replay_names_the_first_agent_and_tick_that_differ(flight, shipped, chan
     assert done.returncode == 1 and f"agent 1 at tick 11 (episode 0): {words}" in done.stdout
 
 
-def test_another_policy_is_replayed_over_the_recorded_links(flight, shipped):
+def test_another_policy_is_replayed_over_the_recorded_links(flight, shipped, other_policy):
     twin = replay(flight, Policy(altered(shipped.file, origin={})))  # the same weights under another id
     assert twin.first is None and sum(twin.decisions.values()) == 180
-    done = covey("replay", flight, "--policy", OTHER_POLICY, "--json")
+    done = covey("replay", flight, "--policy", other_policy, "--json")
     assert done.returncode == 1 and json.loads(done.stdout)["changed"] > 90
 
 
@@ -130,12 +134,12 @@ def test_fetched_power_ups_of_unequal_lengths_are_each_replayed_together(flight,
     assert covey_json("replay", tmp_path / "logs")["decisions"] == 153
 
 
-def test_one_nodes_record_alone_never_matches_a_different_policy(flight):
+def test_one_nodes_record_alone_never_matches_a_different_policy(flight, other_policy):
     for name in "agent-001", "agent-002":
         shutil.rmtree(flight / name)
     (world,) = segments(flight / "world")
     world.write_bytes(world.read_bytes()[:1500] + bytes(9) + world.read_bytes()[1509:])
-    done = covey("replay", flight, "--policy", OTHER_POLICY)
+    done = covey("replay", flight, "--policy", other_policy)
     assert done.returncode == 1 and "differs from" in done.stdout and "is damaged" in done.stdout
 
 
