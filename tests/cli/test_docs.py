@@ -47,7 +47,7 @@ ELSEWHERE = "docs/own-world.md", "docs/deploy.md"
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") and page not in ELSEWHERE])
 def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page == "docs/export.md":
+    if page in ("docs/export.md", "docs/policies.md"):
         shutil.copytree(ROOT / "tests/samples/1/run", "runs/first")
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("covey ")]
     assert lines
