@@ -45,6 +45,7 @@ def _summary_rows(report: "BenchReport") -> list[tuple[str, str]]:
     for reason, backends in backends_by_reason.items():
         rows.append((", ".join(backends), f"Not timed. {reason}"))
     rows.append(("fastest", report.fastest))
+    rows.append(("a flash would choose", report.chosen))
     return rows
 
 

@@ -4,7 +4,7 @@ import hashlib
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ..onboard.errors import CoveyError
@@ -13,7 +13,10 @@ from .installer.system import failure_cause
 from .targets import OLDEST_GLIBC, Platform, all_platforms
 
 PINS = {
+    "cffi": "2.1.1",
+    "cryptography": "51.0.1",
     "fastcrc": "0.5.0",
+    "llvmlite": "0.50.0",
     "lz4": "4.4.5",
     "mcap": "1.7.0",
     "msgspec": "0.23.0",
@@ -24,6 +27,7 @@ PINS = {
     "pyserial": "3.5",
     "pyzmq": "27.3.0",
     "tomli": "2.5.0",
+    "typing_extensions": "4.16.0",
     "zstandard": "0.26.0",
 }
 """All that `onboard` imports, directly or not, at the versions of requirements.lock. Each name is as in its wheel's."""
@@ -61,9 +65,11 @@ def dependencies_id(platform: Platform, versions: dict[str, str]) -> str:
     return _digest([_requirements(table) for table in tables])
 
 
-def fetch_wheels(platform: Platform) -> list[Path]:
-    """They are downloaded once for each platform, and after that come from the cache."""
-    requirements = _requirements(pins(platform))
+def fetch_wheels(platform: Platform, at_hand: Collection[str] = ()) -> list[Path]:
+    """Those of all libraries but the ones `at_hand`. They are downloaded once, and after that come from the cache."""
+    requirements = _requirements({name: version for name, version in pins(platform).items() if name not in at_hand})
+    if not requirements:
+        return []
     folder = cache_folder("wheels") / f"{platform.machine}-{platform.python}-{_digest(requirements)}"
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ import hashlib
 import io
 import tarfile
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -87,8 +88,11 @@ class Payload:
 
 
 def build_payload(platform: Platform, policy: PolicyFile) -> Payload:
-    wheels = [PayloadFile(path.name, path.read_bytes()) for path in fetch_wheels(platform)]
-    return Payload(platform, wheels, policy)
+    return Payload(platform, _fetch(platform), policy)
+
+
+def _fetch(platform: Platform, at_hand: Collection[str] = ()) -> list[PayloadFile]:
+    return [PayloadFile(path.name, path.read_bytes()) for path in fetch_wheels(platform, at_hand)]
 
 
 @cache
@@ -141,10 +145,16 @@ def read_payload(path: Path) -> Payload:
             raise CoveyError(f"{path} was altered: {name} does not match its checksum. {cure}")
 
     wheels = [file for name, file in files.items() if name.endswith(".whl") and not name.startswith(FORMAT_1_CODE)]
-    payload = Payload(index.platform, wheels, policy_file.unpack(files[POLICY].content, path))
-    if missing := sorted(pins(payload.platform).keys() - payload.versions.keys()):
-        raise CoveyError(f"{path} lacks {', '.join(missing)}, which this Covey needs. Run `deploy pack` again.")
-    return payload
+    policy = policy_file.unpack(files[POLICY].content, path)
+    at_hand = wheel_versions(wheel.name for wheel in wheels)
+    try:  # An older Covey needed fewer libraries.
+        return Payload(index.platform, [*wheels, *_fetch(index.platform, at_hand)], policy)
+    except CoveyError:
+        missing = ", ".join(sorted(pins(index.platform).keys() - at_hand.keys()))
+        raise CoveyError(
+            f"{path} lacks {missing}, which this Covey needs and cannot fetch. Run `deploy pack` again where there is "
+            "internet."
+        ) from None
 
 
 def _read_tar(path: Path) -> dict[str, bytes]:

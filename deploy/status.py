@@ -134,6 +134,8 @@ def _node_status(
     if current.description is None or current.self_test is None:
         return found
     found.policy = current.description.policy_id
+    if why_not_compiled := current.self_test["unavailable"].get("compiled"):
+        found.notes.append(why_not_compiled)
     why_no_tensorrt = current.self_test["unavailable"].get("tensorrt")
     if why_no_tensorrt and "Jetson" in current.self_test["board"]:
         found.notes.append(why_no_tensorrt)

@@ -27,7 +27,7 @@ from ..onboard.errors import CoveyError
 from ..onboard.radio.sockets import allow_open_files
 from .node_fault import NodeFault
 
-PRELOADED = (".node.process", ".policy.backends.onnx_runtime", ".record.recorder")
+PRELOADED = (".node.process", ".policy.backends.compiled", ".record.recorder")
 """None of these modules starts a thread, which a fork would lose."""
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 EXIT_S = 2.5

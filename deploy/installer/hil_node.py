@@ -23,6 +23,7 @@ class HilNode:
         self._scratch = tempfile.TemporaryDirectory(prefix="covey-flight-")
         self.folder = Path(self._scratch.name)
         shutil.copyfile(release / POLICY, self.folder / POLICY)
+        shutil.copyfile(release / "bench.json", self.folder / "bench.json")  # It names the back end to fly on.
         write_file(self.folder / "swarm.toml", swarm)
         write_file(self.folder / "node.key", secret_key)
 

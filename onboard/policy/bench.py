@@ -5,16 +5,21 @@ import os
 import platform
 import re
 import resource
-from collections.abc import Callable
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
 
-from . import backends
-from .fastest import USUAL_NEIGHBOURS, load_on_each
+from ..errors import CoveyError
+from . import backends, policy_file
+from .loading import Policy, checked
 from .timing import TimedPilot, Timing, measure
 
+USUAL_NEIGHBOURS = 4
+"""Back ends are compared with so many."""
 NEIGHBOURS = (0, USUAL_NEIGHBOURS, 16, 64)
 BACK_TO_BACK_TICKS = 60
 """A run that is not paced has so many ticks for each tick of a paced one."""
@@ -44,13 +49,15 @@ class BenchReport(Struct, frozen=True):
     unavailable: dict[str, str]
     """Why each of the other back ends does not work here."""
     fastest: str
+    chosen: str
+    """What a node flies on, if this is a flash's report. It has the policy's own precision, if any does."""
 
 
 def bench(
     policy: str | Path, backend: str | None, rate_hz: float, ticks: int, progress: Callable[[float], None]
 ) -> BenchReport:
     """`ticks` is the length of each paced run, and `progress` is called with the share that is done."""
-    working, failures = load_on_each(policy, [backend] if backend else backends.NAMES)
+    working, failures = _load_on_each(policy_file.locate(policy), [backend] if backend else backends.NAMES)
     results = []
     for index, loaded in enumerate(working):
         timings = [measure(loaded, neighbours, BACK_TO_BACK_TICKS * ticks) for neighbours in NEIGHBOURS]
@@ -68,7 +75,41 @@ def bench(
         results=results,
         unavailable=failures,
         fastest=min(results, key=BackendTimings.usual_tick_us).backend,
+        chosen=choose(results),
     )
+
+
+def choose(results: Sequence[BackendTimings]) -> str:
+    """On the CPU a node flies what `covey eval` runs, so that the two agree. Only a GPU can win by being faster."""
+    exact = [result for result in results if result.backend in backends.EXACT]
+    if any(result.backend == backends.COMPILED for result in exact):
+        exact = [result for result in exact if result.backend != backends.REFERENCE]
+    return min(exact or results, key=BackendTimings.usual_tick_us).backend
+
+
+def _load_on_each(path: Path, names: Sequence[str]) -> tuple[list[Policy], dict[str, str]]:
+    """The policy on each of these back ends that passes its self-test here, and why each of the others does not."""
+    file = policy_file.read(path)
+    working = []
+    failures = {}
+    for name in names:
+        try:
+            if name == backends.REFERENCE and len(names) > 1:
+                _check_for_a_crash(path, name)
+            working.append(checked(Policy(file, name)))
+        except CoveyError as error:
+            failures[name] = str(error)
+    if not working:
+        raise CoveyError(" ".join(dict.fromkeys(failures[name] for name in names[:2])))
+    return working, failures
+
+
+def _check_for_a_crash(path: Path, backend: str) -> None:
+    """ONNX Runtime aborts on some boards, which can still fly on another back end. So a child tries it first."""
+    program = "import sys, covey.onboard as onboard; onboard.load_policy(*sys.argv[1:])"
+    trial = subprocess.run([sys.executable, "-c", program, str(path.resolve()), backend], capture_output=True)
+    if trial.returncode not in (0, 1):  # An error is raised again in this process, with its own words.
+        raise CoveyError(f"ONNX Runtime crashes on this machine (exit code {trial.returncode}).")
 
 
 def _board() -> str:

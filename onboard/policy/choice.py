@@ -1,4 +1,7 @@
-"""From scores to an action, for one agent or a batch. The scores run along the last axis."""
+"""From scores to an action, for one agent or a batch. The scores run along the last axis.
+
+`compiler/decision.py` does the same in machine code, and changes with this file.
+"""
 
 from typing import Any, Literal
 
@@ -79,7 +82,8 @@ class Chooser:
 
     def _continuous_action(self, scores: Floats, key: Any, tick: Any) -> Floats:
         sampled = self.choice == "continuous"
-        action = _squashed_normal(scores, key, tick) if sampled else scores.astype(np.float64)
+        scores = scores.astype(np.float64)
+        action = _squashed_normal(scores, key, tick) if sampled else scores
         if not self.group.action_bounds:
             return action
         low, high = self._bounds

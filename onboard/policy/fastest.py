@@ -1,42 +1,36 @@
-"""Finds the back ends that work on this machine, and the fastest of them."""
+"""Which back end a node flies on. `deploy flash` chooses it once, so that a node's start times nothing."""
 
-from collections.abc import Sequence
+import contextlib
 from pathlib import Path
+
+import msgspec
+from msgspec import Struct
 
 from ..errors import CoveyError
 from . import backends, policy_file
-from .loading import Policy, checked
-from .timing import measure
+from .loading import Policy, checked, load_default
 
-USUAL_NEIGHBOURS = 4
-"""Back ends are compared with so many."""
+FLASH_REPORT = "bench.json"
+"""The report of `covey bench` that a flash leaves beside the policy file."""
 
 
-def load_on_each(
-    policy: str | Path, names: Sequence[str], group: int | None = None
-) -> tuple[list[Policy], dict[str, str]]:
-    """The policy on each of these back ends that passes its self-test here, and why each of the others does not."""
-    file = policy_file.read(policy)
-    working = []
-    failures = {}
-    for name in names:
-        try:
-            working.append(checked(Policy(file, name), group))
-        except CoveyError as error:
-            failures[name] = str(error)
-    if not working:
-        raise CoveyError(failures[names[0]])
-    return working, failures
+class _Choice(Struct):
+    policy: str
+    chosen: str
 
 
 def load_for_flight(policy: str | Path, backend: str, group: int | None = None) -> Policy:
-    """Like `load_policy`, but it also takes FASTEST, and loads only one group's stages if it is given a group."""
-    names = backends.EXACT if backend == backends.FASTEST else [backend]
-    working, _ = load_on_each(policy, names, group)
-    if len(working) == 1:
-        return working[0]
+    """Like `load_policy`, but it tests only one group's stages if it is given a group.
 
-    def median_us(candidate: Policy) -> float:
-        return measure(candidate, USUAL_NEIGHBOURS, ticks=30, rate_hz=100, group=group or 0).tick.median_us
-
-    return min(working, key=median_us)
+    For FASTEST it takes the back end that a flash chose for this policy. If there is none, or it no longer works, the
+    UAV can still fly on the default.
+    """
+    path = policy_file.locate(policy)
+    file = policy_file.read(path)
+    if backend != backends.FASTEST:
+        return checked(Policy(file, backend), group)
+    with contextlib.suppress(OSError, msgspec.DecodeError, CoveyError):
+        choice = msgspec.json.decode(path.with_name(FLASH_REPORT).read_bytes(), type=_Choice)
+        if choice.policy == file.id and choice.chosen in backends.EXACT:
+            return checked(Policy(file, choice.chosen), group)
+    return load_default(file, group)

@@ -1,5 +1,6 @@
 """A policy file, opened on a back end and checked there."""
 
+import contextlib
 import math
 from pathlib import Path
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from ..errors import CoveyError, unknown
 from . import policy_file
-from .backends import open_backend
-from .backends.agent_by_agent import AgentByAgent
+from .backends import COMPILED, FASTEST, REFERENCE, open_backend
 from .backends.contract import BatchRunner
 from .choice import Chooser
 from .message import Message
@@ -21,12 +21,18 @@ TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2, "int8": 5e-2}
 
 
 class Policy:
-    def __init__(self, file: PolicyFile, backend: str = "onnxruntime") -> None:
+    def __init__(self, file: PolicyFile, backend: str | None = None) -> None:
+        """By default the back end is `compiled`, or `onnxruntime` for a policy that the compiler does not cover."""
         self.file = file
         self.id = file.id
         self.manifest = file.manifest
         self.exchanges = file.manifest.exchanges
-        self.backend = open_backend(backend, file)
+        try:
+            self.backend = open_backend(backend or COMPILED, file)
+        except CoveyError:
+            if backend:
+                raise
+            self.backend = open_backend(REFERENCE, file)
 
     def pilot(self, agent: int = 0, seed: int = 0, group: int | str | None = None) -> Pilot:
         """A pilot with a fresh recurrent state. Its group, if not given, follows from the agent's number."""
@@ -36,14 +42,11 @@ class Policy:
 
     def chooser(self, group: int) -> Chooser:
         """What turns this group's scores into actions."""
-        network = self.manifest.networks[group]
-        return Chooser(self.manifest.world.groups[group], network.choice, network.temperature)
+        return self.manifest.chooser(group)
 
     def runner(self, group: int, agents: int) -> BatchRunner:
         """What runs this group's stages for so many agents at once."""
-        if agents == 1 or self.manifest.networks[group].batched:
-            return self.backend.runner(group, agents)
-        return AgentByAgent(self.manifest, group, [self.backend.runner(group, 1) for _ in range(agents)])
+        return self.backend.batch_runner(group, agents)
 
     def self_test(self, group: int) -> None:
         """Run the file's test vectors for one group."""
@@ -89,13 +92,21 @@ def difference(scores: Array, expected: Array) -> float:
     return math.inf if math.isnan(gap) else gap
 
 
-def load_policy(policy: str | Path = "uav-mbs", backend: str = "onnxruntime") -> Policy:
+def load_policy(policy: str | Path = "uav-mbs", backend: str | None = None) -> Policy:
     """Open a policy file or a shipped policy, check its checksums, and run its test vectors on the back end."""
-    return checked(Policy(policy_file.read(policy), backend))
+    file = policy_file.read(policy)
+    return load_default(file) if backend in (None, FASTEST) else checked(Policy(file, backend))
+
+
+def load_default(file: PolicyFile, group: int | None = None) -> Policy:
+    """On `compiled` if that covers the policy and passes its test vectors, and otherwise on `onnxruntime`."""
+    with contextlib.suppress(CoveyError):
+        return checked(Policy(file, COMPILED), group)
+    return checked(Policy(file, REFERENCE), group)
 
 
 def checked(policy: Policy, group: int | None = None) -> Policy:
-    """Test one group's stages, or all. A back end loads only those that are used."""
+    """Test one group's stages, or all."""
     groups = range(len(policy.manifest.world.groups)) if group is None else [group]
     for number in groups:
         policy.self_test(number)

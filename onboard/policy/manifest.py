@@ -9,7 +9,7 @@ from typing import Annotated, Any, Final, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from .choice import Choice
+from .choice import Choice, Chooser
 from .world_spec import WorldSpec
 
 FORMAT: Final = 2
@@ -134,6 +134,11 @@ class Manifest(Struct, frozen=True):
     def message_bytes(self) -> list[int]:
         """The size of each exchange's payload."""
         return [stage.sends.length * stage.sends.dtype.itemsize for stage in self.networks[0].stages[:-1]]
+
+    def chooser(self, group: int) -> Chooser:
+        """What turns this group's scores into actions."""
+        network = self.networks[group]
+        return Chooser(self.world.groups[group], network.choice, network.temperature)
 
     def state_bytes(self, group: int) -> int:
         """The size of one agent's recurrent state."""

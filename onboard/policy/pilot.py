@@ -9,9 +9,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from ..errors import CoveyError, NotFinite
+from ..errors import CoveyError
 from .choice import agent_key
-from .manifest import MASKED
 from .message import MAX_TICK, Message
 from .world_spec import Action, Array
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from .loading import Policy
 
 _SENDER = operator.attrgetter("sender")
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Decision(Struct, frozen=True, eq=False):
@@ -56,12 +56,12 @@ class Pilot:
         self.tick = 0
         """The tick that the next `observe` takes, unless it is given one."""
         self._policy_id = policy.id
-        self._runner = policy.backend.runner(group, 1)
+        self._runner = policy.backend.agent_runner(group, agent_key(seed, agent))
         self._chooser = policy.chooser(group)
-        self._key = agent_key(seed, agent)
+        self._spec = manifest.world.groups[group]
+        self._observation_shape = (self.inputs,)
         self._state_bytes = manifest.state_bytes(group)
         self._groups = len(manifest.world.groups)
-        self._mask_of_group = MASKED * (1 - np.eye(self._groups, dtype=np.float32))
         self._heard: list[list[Message]] = [[] for _ in range(self.exchanges)]
         self._last_sent: Message | None = None
         """None between two ticks."""
@@ -69,22 +69,25 @@ class Pilot:
     def observe(self, observation: ArrayLike, *, tick: int | None = None) -> Message:
         """Begin a tick, giving up any that is unfinished. Returns the message for the first exchange."""
         self._last_sent = None
-        values = np.asarray(observation, np.float32)
-        if values.shape != (self.inputs,):
+        values = np.asarray(observation, _FLOAT32)
+        if values.shape != self._observation_shape:
             raise CoveyError(f"This policy takes an observation of {self.inputs} numbers, not of shape {values.shape}.")
         if tick is not None:
             self.tick = whole_number("tick", tick, MAX_TICK)
-        if not is_finite(values):
-            raise NotFinite("The observation holds NaN, infinity or a value too large to use.")
-        self._first_result = self._runner.observe(values[None])
-        return self._send(0, self._first_result.tobytes() if self.exchanges else b"")
+        payload = self._runner.observe(values)
+        own = Message(self._policy_id, self.agent, self.group, self.tick, 0, payload if self.exchanges else b"")
+        self._last_sent = own
+        return own
 
     def relay(self, messages: Iterable[Message]) -> Message:
         """Take the neighbours' messages of this exchange. Returns the message for the next."""
         own = self._last_sent
         if own is None or own.exchange + 1 >= self.exchanges:
             raise self._out_of_turn("relay")
-        return self._send(own.exchange + 1, self._receive(own, messages).tobytes())
+        payload = self._receive(own, messages)
+        own = Message(own.policy, own.sender, own.group, own.tick, own.exchange + 1, payload)
+        self._last_sent = own
+        return own
 
     def decide(
         self, messages: Iterable[Message], *, mask: ArrayLike | None = None, attention: bool = False
@@ -96,21 +99,16 @@ class Pilot:
         own = self._last_sent
         if own is None or own.exchange + 1 < self.exchanges:
             raise self._out_of_turn("decide")
-        scores = _read_only_copy(self._receive(own, messages) if self.exchanges else self._first_result)
+        if self.exchanges:
+            self._receive(own, messages)
         allowed = None if mask is None else self._chooser.check_mask(mask)
         self._last_sent = None
-        if not is_finite(scores):
-            raise NotFinite("The scores hold NaN or infinity, so a message did, or the observation was too large.")
-        chosen, probabilities = self._chooser.choose(scores, self._key, self.tick, allowed)
-        probabilities.setflags(write=False)
-        self._runner.advance()
+        scores, plain_action, probabilities = self._runner.decide(self.tick, allowed)
         self.tick += 1
-        if chosen.ndim:
-            plain_action = chosen.tolist()
-            action = _read_only_copy(np.array(self._chooser.group.with_start(plain_action)))
-        else:
-            plain_action = int(chosen)
-            action = self._chooser.group.with_start(plain_action)
+        action = self._spec.with_start(plain_action)
+        if isinstance(action, list):
+            action = np.array(action)
+            action.setflags(write=False)
         weights = tuple(map(self._attention, range(self.exchanges))) if attention else None
         return Decision(action, probabilities, scores, plain_action, weights)
 
@@ -137,45 +135,42 @@ class Pilot:
         self.tick = state.tick
         self._last_sent = None
 
-    def _send(self, exchange: int, payload: bytes) -> Message:
-        self._last_sent = Message(self._policy_id, self.agent, self.group, self.tick, exchange, payload)
-        return self._last_sent
-
-    def _receive(self, own: Message, messages: Iterable[Message]) -> Array:
+    def _receive(self, own: Message, messages: Iterable[Message]) -> bytes:
         """Run the stage after an exchange, on the agent's own message and its neighbours'."""
-        heard = [own, *sorted(messages, key=_SENDER)]  # one order, so that sums round the same way every time
+        neighbours = [*messages]
+        neighbours.sort(key=_SENDER)  # one order, so that sums round the same way every time
+        policy_id = own.policy
         exchange = own.exchange
+        agent = own.sender
         size = len(own.payload)
         payloads = [own.payload]
-        for message in heard[1:]:
+        for message in neighbours:
             payload = message.payload
-            if message.policy != self._policy_id or message.exchange != exchange or len(payload) != size:
+            if message.policy != policy_id or message.exchange != exchange or len(payload) != size:
                 raise CoveyError(
                     f"Agent {message.sender}'s message ({_describe(message)}) does not fit ({_describe(own)})."
                 )
-            if message.sender == self.agent:
-                raise CoveyError(f"Agent {self.agent} was handed its own message. Pass only the neighbours'.")
+            if message.sender == agent:
+                raise CoveyError(f"Agent {agent} was handed its own message. Pass only the neighbours'.")
             payloads.append(payload)
-        slots, mask = self._runner.inbox(exchange, len(heard))
-        slots.data.cast("B")[:] = b"".join(payloads)
-        if self._groups > 1:
-            mask[0] = self._mask(heard)
-        self._heard[exchange] = heard
-        return self._runner.receive(exchange, len(heard))
+        groups = self._groups_of(neighbours) if self._groups > 1 else bytes(len(payloads))
+        self._heard[exchange] = neighbours
+        return self._runner.receive(exchange, b"".join(payloads), groups)
 
-    def _mask(self, heard: Sequence[Message]) -> Array:
-        groups = [message.group for message in heard]
-        if max(groups) >= self._groups:
-            raise CoveyError(f"A message is of group {max(groups)}, and this policy has only {self._groups} groups.")
-        return self._mask_of_group[groups]
+    def _groups_of(self, neighbours: Sequence[Message]) -> bytes:
+        groups = [self.group, *[message.group for message in neighbours]]
+        if min(groups) < 0 or max(groups) >= self._groups:
+            wrong = min(groups) if min(groups) < 0 else max(groups)
+            raise CoveyError(f"A message is of group {wrong}, and this policy has only {self._groups} groups.")
+        return bytes(groups)
 
     def _attention(self, exchange: int) -> dict[int, Array]:
-        heard = self._heard[exchange]
-        weights = self._runner.attention(exchange, len(heard))
+        senders = [(self.agent, self.group), *((message.sender, message.group) for message in self._heard[exchange])]
+        weights = self._runner.attention(exchange, len(senders))
         if weights is None:
             return {}
-        by_group = weights.reshape(len(heard), self._groups, -1)
-        return {message.sender: _read_only_copy(by_group[slot, message.group]) for slot, message in enumerate(heard)}
+        by_group = weights.reshape(len(senders), self._groups, -1)
+        return {sender: _read_only_copy(by_group[slot, group]) for slot, (sender, group) in enumerate(senders)}
 
     def _out_of_turn(self, call: str) -> CoveyError:
         relays = ["relay" for _ in range(1, self.exchanges)]

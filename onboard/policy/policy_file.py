@@ -40,9 +40,6 @@ class TestVector(Struct, frozen=True):
     scores: bytes
 
 
-Vector = TestVector  # OLD NAME
-
-
 @dataclass(frozen=True)
 class PolicyFile:
     id: str

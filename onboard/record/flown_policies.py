@@ -1,11 +1,13 @@
 """Finds the policy that flew a tick among the policy files in a flight's folder."""
 
+import contextlib
 import hashlib
 from pathlib import Path
 
 from ..errors import CoveyError
 from ..policy import policy_file
-from ..policy.loading import Policy, checked
+from ..policy.backends import COMPILED, REFERENCE
+from ..policy.loading import Policy, checked, load_default
 from ..policy.policy_file import PolicyFile
 from .reader import find_node_folders, vehicle_folders
 
@@ -19,7 +21,7 @@ class FlownPolicies:
         self._unopened = [path for folder in folders for path in sorted(folder.glob("*.covey"))]
         self._checksums: set[bytes] = set()
         self._files: dict[str, PolicyFile] = {}
-        self._policies: dict[str, Policy] = {}
+        self._policies: dict[tuple[str, str], Policy] = {}
         self._faults: list[CoveyError] = []
 
     def file(self, policy_id: str) -> PolicyFile | None:
@@ -28,11 +30,20 @@ class FlownPolicies:
             self._open(self._unopened.pop(0))
         return self._files.get(policy_id)
 
-    def load(self, policy_id: str) -> Policy | None:
-        """The policy, ready to run, or None if the folder has no whole copy of it."""
-        if policy_id not in self._policies and (file := self.file(policy_id)):
-            self._policies[policy_id] = checked(Policy(file))
-        return self._policies.get(policy_id)
+    def load(self, policy_id: str, backend: str = COMPILED) -> Policy | None:
+        """The policy, ready to run as it flew on `backend`, or None if the folder has no whole copy of it."""
+        file = self.file(policy_id)
+        return self.as_flown(file, backend) if file else None
+
+    def as_flown(self, file: PolicyFile, backend: str) -> Policy:
+        """Back ends round differently, so only the one that flew replays to the bit. For a GPU's, the default runs."""
+        key = file.id, backend
+        if key not in self._policies and backend == REFERENCE:
+            with contextlib.suppress(CoveyError):
+                self._policies[key] = checked(Policy(file, backend))
+        if key not in self._policies:
+            self._policies[key] = load_default(file)
+        return self._policies[key]
 
     def describe_missing(self, policy_id: str) -> str:
         """Tell the user that this policy was not found, and what to do."""

@@ -130,11 +130,11 @@ class _Replayer:
                 )
         return fitting
 
-    def _own_policy(self, policy_id: str) -> Policy | None:
-        """The policy on which ticks that were flown under this id are checked."""
+    def _own_policy(self, policy_id: str, backend: str) -> Policy | None:
+        """The policy on which ticks that were flown under this id, on this back end, are checked."""
         if self._given:
-            return self._given if self._given.id == policy_id else None
-        policy = self._flown.load(policy_id)
+            return self._flown.as_flown(self._given.file, backend) if self._given.id == policy_id else None
+        policy = self._flown.load(policy_id, backend)
         if policy is None:
             self._result.why_left_out[policy_id] = self._flown.describe_missing(policy_id)
         return policy
@@ -142,11 +142,11 @@ class _Replayer:
     def _replay_alone(self, steps: Iterator[NodeTick]) -> None:
         """Check one node's decisions on the policies that made them, from the messages that the node used."""
         follower = None
-        policy_id = None
+        flown_on = None
         for step in steps:
-            if step.header.policy != policy_id:
-                policy_id = step.header.policy
-                policy = self._own_policy(policy_id)
+            if (step.header.policy, step.header.backend) != flown_on:
+                flown_on = step.header.policy, step.header.backend
+                policy = self._own_policy(*flown_on)
                 follower = ReplayPilot(policy, use_snapshots=True) if policy else None
             decided = step.record.scores is not None
             if follower:

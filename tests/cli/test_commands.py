@@ -37,7 +37,7 @@ def test_a_table_shows_scores_with_intervals():
 def test_bench_times_every_stage_at_each_crowd_both_ways(shipped):
     report = covey_json("bench", "--ticks", 3, "--rate", 200)
     result = report["results"][0]
-    assert (report["policy"], result["backend"]) == (shipped.id, "onnxruntime") and report["board"]
+    assert (report["policy"], result["backend"]) == (shipped.id, "compiled") and report["board"]
     assert [(t["neighbours"], t["paced"]) for t in result["timings"]] == [
         (n, p) for p in (False, True) for n in (0, 4, 16, 64)
     ]

@@ -33,7 +33,7 @@ def test_a_first_flash_gives_a_go_with_every_peer_heard_and_names_stay_text(lab,
     assert policies(lab.first_flash) == [shipped.id] * 3
     for vehicle in lab.first_flash["vehicles"]:
         assert vehicle["hears"] == [name for name in lab.names if name != vehicle["name"]]
-        assert vehicle["backend"] == "onnxruntime"
+        assert vehicle["backend"] == "compiled"
         assert vehicle["p99_us"] > 0
     assert lab.first_flash["sent_bytes"] == lab.dry_run["to_send_bytes"]
     assert not lab.touched_by_dry_run
@@ -199,4 +199,4 @@ def test_logs_fetches_every_policy_that_has_flown_even_from_a_damaged_release(la
 def test_bench_times_each_board(lab, deploy, tmp_path):
     (tmp_path / "fast.toml").write_text("rate_hz = 200\n" + lab.fleet.read_text())
     reports = deploy("bench", "--fleet", tmp_path / "fast.toml")["vehicles"]
-    assert [report["fastest"] for report in reports.values()] == ["onnxruntime"] * 3
+    assert [report["fastest"] for report in reports.values()] == ["compiled"] * 3

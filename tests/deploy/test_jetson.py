@@ -29,13 +29,13 @@ def lab():
         yield empty_lab
 
 
-def test_the_payload_has_aarch64_wheels_and_a_policy_in_80_mb(payload, shipped):
-    assert payload.stat().st_size < 80e6
+def test_the_payload_has_aarch64_wheels_and_a_policy_in_140_mb(payload, shipped):
+    assert payload.stat().st_size < 140e6
     assert read_payload(payload).policy.id == shipped.id
     with tarfile.open(payload) as archive:
         wheels = [name for name in archive.getnames() if name.endswith(".whl")]
     assert all("aarch64" in name or "none-any" in name for name in wheels)
-    assert {name.split("-")[0] for name in wheels} >= {"numpy", "onnxruntime", "pyzmq"}
+    assert {name.split("-")[0] for name in wheels} >= {"llvmlite", "numpy", "onnxruntime", "pyzmq"}
     assert any(name.startswith("numpy-1.") for name in wheels)
 
 
@@ -79,7 +79,7 @@ def test_a_jetpack_6_board_under_qemu_takes_the_real_payload_and_flies(lab, payl
     lab.fleet.write_text("rate_hz = 1\n" + lab.fleet.read_text())
 
     (vehicle,) = covey_json("deploy", "flash", "--target", "jetson", "--payload", payload)["vehicles"]
-    assert (vehicle["go"], vehicle["policy"], vehicle["backend"]) == (True, shipped.id, "onnxruntime")
+    assert (vehicle["go"], vehicle["policy"], vehicle["backend"]) == (True, shipped.id, "compiled")
     bench = json.loads(next(orin.home.glob("covey/releases/*/bench.json")).read_text())
     assert bench["board"].startswith("NVIDIA Jetson Orin Nano (aarch64")
     assert bench["versions"]["numpy"].startswith("1.")

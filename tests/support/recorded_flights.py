@@ -55,7 +55,9 @@ class RecordedFleet:
 
     def _start_recorder(self, policy, agent, keep_policy):
         self._last_boot += 1
-        header = NodeHeader(policy.id, "onnxruntime", "fp32", agent, group=0, seed=7, boot=self._last_boot, rate_hz=10)
+        header = NodeHeader(
+            policy.id, policy.backend.name, "fp32", agent, group=0, seed=7, boot=self._last_boot, rate_hz=10
+        )
         folder = node_folder(self.vehicle(agent), agent)
         return Recorder(folder, header, self.limit_bytes, policy.file if keep_policy else None)
 

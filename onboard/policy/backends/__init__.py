@@ -16,10 +16,20 @@ if TYPE_CHECKING:
     from .contract import Backend
 
 
+def _open_compiled(file: "PolicyFile") -> "Backend":
+    try:
+        from .compiled import Compiled
+    except (ImportError, OSError) as error:
+        raise CoveyError(f"The compiled back end needs llvmlite, which does not load ({error}).") from None
+    return Compiled(file)
+
+
 def _open_onnx_runtime(file: "PolicyFile") -> "Backend":
     _check_cores()
-    from .onnx_runtime import OnnxRuntime
-
+    try:
+        from .onnx_runtime import OnnxRuntime
+    except (ImportError, OSError) as error:
+        raise CoveyError(f"The onnxruntime back end needs ONNX Runtime, which does not load ({error}).") from None
     return OnnxRuntime(file)
 
 
@@ -30,6 +40,7 @@ def _open_tensorrt(file: "PolicyFile", half: bool) -> "Backend":
 
 
 _OPENERS: dict[str, Callable[["PolicyFile"], "Backend"]] = {
+    "compiled": _open_compiled,
     "onnxruntime": _open_onnx_runtime,
     "tensorrt": partial(_open_tensorrt, half=False),
     "tensorrt-fp16": partial(_open_tensorrt, half=True),
@@ -37,10 +48,13 @@ _OPENERS: dict[str, Callable[["PolicyFile"], "Backend"]] = {
 """Each imports its libraries only when it is asked for."""
 
 NAMES = tuple(_OPENERS)
-EXACT = ("onnxruntime", "tensorrt")
+COMPILED = "compiled"
+REFERENCE = "onnxruntime"
+"""The default is COMPILED where that covers a policy, and otherwise this."""
+EXACT = (COMPILED, REFERENCE, "tensorrt")
 """The back ends that compute in the policy's own precision."""
 FASTEST = "fastest"
-"""In place of a name: whichever of EXACT measures fastest on this machine."""
+"""In place of a name: the default, or on a vehicle the back end that `deploy flash` chose."""
 
 
 def open_backend(name: str, file: "PolicyFile") -> "Backend":

@@ -1,4 +1,7 @@
-"""The CPU back end. Each runner binds its buffers once for each shape, so that a call only runs the graph."""
+"""The reference back end, which covers every operator.
+
+Each runner binds its buffers once for each shape, so that a call only runs the graph.
+"""
 
 import math
 import threading
@@ -11,20 +14,21 @@ from ...errors import CoveyError
 from ..manifest import AGENTS, ENTRIES, HEARD, MASK, OBSERVATION, VALUES, Manifest, Tensor
 from ..policy_file import PolicyFile
 from ..world_spec import Array
+from .buffered import BufferedBackend
 from .contract import Arithmetic
 
 
-class OnnxRuntime:
+class OnnxRuntime(BufferedBackend):
     name = "onnxruntime"
     version: str = onnxruntime.__version__
 
     def __init__(self, file: PolicyFile) -> None:
-        self._file = file
+        super().__init__(file)
         self.precision: Arithmetic = file.manifest.precision
         self._sessions: dict[tuple[int, bool], list[onnxruntime.InferenceSession]] = {}
         self._lock = threading.Lock()
 
-    def runner(self, group: int, agents: int) -> "_StageRunner":
+    def stage_runner(self, group: int, agents: int) -> "_StageRunner":
         one_agent = agents == 1
         with self._lock:
             if (group, one_agent) not in self._sessions:

@@ -36,12 +36,16 @@ def heard(policy, observations):
 def test_onboard_imports_nothing_heavy():
     code = "import sys, covey.onboard.node.process, covey.onboard as o; o.load_policy(); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "onnxruntime" in modules and not modules & {"torch", "numba", "onnx", "rich", "covey.worlds"}
+    assert "llvmlite" in modules and not modules & {"onnxruntime", "torch", "numba", "onnx", "rich", "covey.worlds"}
 
 
 def test_onnx_runtimes_telemetry_stays_off(tmp_path):
     environment = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", "import covey.onboard as o; o.load_policy()"], env=environment, check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import covey.onboard as o; o.load_policy(backend='onnxruntime')"],
+        env=environment,
+        check=True,
+    )
     assert not list(tmp_path.iterdir())
 
 

@@ -16,11 +16,9 @@ from stored_policies import altered, stored
 from toy_worlds import Cue, Mixed
 
 from covey.onboard import CoveyError, load_policy
-from covey.onboard.policy import fastest
 from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import TOLERANCE, Policy, checked, difference
 from covey.onboard.policy.policy_file import pack
-from covey.onboard.policy.timing import Latency, Timing
 
 REAL = bool(os.environ.get("COVEY_TEST_REAL_TENSORRT"))
 
@@ -174,18 +172,6 @@ def test_an_engine_that_fails_the_test_vectors_does_not_fly(trt):
     trt.error_factor = 1.01
     with pytest.raises(CoveyError, match="fails its self-test on tensorrt 10"):
         load_policy("uav-mbs", "tensorrt")
-    assert fastest.load_for_flight("uav-mbs", "fastest").backend.name == "onnxruntime"
-
-
-def test_a_node_takes_the_back_end_that_measures_fastest(trt, monkeypatch):
-    for winner in "tensorrt", "onnxruntime":
-
-        def timed(policy, *rest, winner=winner, **more):
-            tick_us = 1 if policy.backend.name == winner else 2
-            return Timing(4, True, 1, {}, Latency(tick_us, tick_us, tick_us), 1)
-
-        monkeypatch.setattr(fastest, "measure", timed)
-        assert fastest.load_for_flight("uav-mbs", "fastest").backend.name == winner
 
 
 def test_what_is_missing_is_named(trt, shipped, monkeypatch):

@@ -44,7 +44,7 @@ def scores_by_version_1(sessions, record, state):
 
 def test_old_snapshots_restore_and_give_the_same_scores_bit_for_bit():
     """Another processor may have rounded the recorded scores otherwise, so the exact ones are worked out here."""
-    policy = load_policy(SAMPLES / "flight/policy.covey")
+    policy = load_policy(SAMPLES / "flight/policy.covey", "onnxruntime")
     sessions = [open_session(model, one_agent=True) for model in policy.file.stages[0]]
     steps = list(read_node(SAMPLES / "flight/agent-000"))
     pilot = policy.pilot()

@@ -16,6 +16,7 @@ from ....errors import CoveyError
 from ...manifest import ENTRIES, HEARD, MASK, MASKED, OBSERVATION, VALUES, Manifest, Tensor
 from ...policy_file import PolicyFile
 from ...world_spec import Array
+from ..buffered import BufferedBackend
 from ..contract import Arithmetic
 from .cuda import Buffer, Cuda, Stream
 from .engines import Engines
@@ -30,7 +31,7 @@ def capacity_for(slots: int) -> int:
     return next((size for size in CAPACITIES if size >= slots), 1 << (slots - 1).bit_length())
 
 
-class TensorRt:
+class TensorRt(BufferedBackend):
     def __init__(self, file: PolicyFile, half: bool) -> None:
         self._cuda = Cuda()
         self._builder = Engines(self._cuda, half)
@@ -39,10 +40,10 @@ class TensorRt:
         self.name = "tensorrt-fp16" if half else "tensorrt"
         self.version = self._builder.version
         self.precision: Arithmetic = "fp16" if half else "fp32"
-        self._file = file
+        super().__init__(file)
         self._engines: dict[str, Any] = {}
 
-    def runner(self, group: int, agents: int) -> "_StageRunner":
+    def stage_runner(self, group: int, agents: int) -> "_StageRunner":
         engine_for = partial(self._engine, group, agents)
         return _StageRunner(self._file.manifest, group, agents, Stream(self._cuda), engine_for)
 
