@@ -11,7 +11,7 @@ from typing import Any
 from ..onboard.command_line import Commands, add_command, number, rate
 from ..onboard.files.writing import check_new_folder
 from ..onboard.policy.backends import FASTEST, NAMES
-from ..sim_bridge.hil import AUTOPILOTS, LIMITS, VEHICLES, ConnectBoards, fly
+from ..sim_bridge.hil import AUTOPILOTS, LIMITS, LINKS, VEHICLES, ConnectBoards, fly
 from . import output
 from .options import add_assume_disarmed, add_episodes, scenario_keywords
 
@@ -37,6 +37,12 @@ def add(commands: Commands) -> None:
         "--backend", choices=[FASTEST, *NAMES], default=FASTEST, help="what runs the nodes' policy (default: fastest)"
     )
     parser.add_argument("--rate", type=rate, metavar="HZ", help="ticks a second (default: lockstep; for mavlink 2.5)")
+    parser.add_argument(
+        "--link",
+        choices=LINKS,
+        default="local",
+        help="udp: the nodes talk as a fleet's do, over loopback (default: local)",
+    )
     parser.add_argument("--fleet", type=Path, metavar="FILE", help="fly the fleet's flashed boards as the first agents")
     add_assume_disarmed(parser)
     parser.add_argument("--out", type=Path, metavar="FLIGHT", help="record the flight in this new folder")
@@ -81,6 +87,7 @@ def _fly_and_report(options: argparse.Namespace, out: Path | None) -> None:
             backend=options.backend,
             rate=options.rate,
             out=out,
+            link=options.link,
             fleet=_boards(options),
             vehicle=options.vehicle,
             autopilot=options.autopilot,

@@ -24,7 +24,7 @@ class RadioAddress(NamedTuple):
 
     @property
     def url(self) -> str:
-        return f"tcp://{self}"
+        return f"udp://{self}"
 
     @property
     def is_loopback(self) -> bool:

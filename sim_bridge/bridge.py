@@ -1,21 +1,20 @@
 """The bridge's end of each node's vehicle link: sensings out, commands back. It never sees a policy's message."""
 
 import contextlib
-import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-
-import zmq
+from pathlib import Path
 
 from ..onboard.errors import CoveyError
-from ..onboard.node.bridge_link import Command, Hello, decode_from_node, encode, routing_id
+from ..onboard.node.bridge_link import Command, Hello, decode_from_node, encode
+from ..onboard.node.bridge_sockets import listen_as_bridge
 from ..onboard.node.loop import BEACON_DEADLINE
 from ..onboard.node.swarm_file import Swarm
 from ..onboard.node.vehicle import Health, Sensing
 from ..onboard.policy.world_spec import HOLD, Action
-from ..onboard.radio.sockets import Sockets
-from ..onboard.radio.wire import swarm_fingerprint
+from ..onboard.radio.identity import swarm_fingerprint
+from ..onboard.radio.keys import own_keys
 from .node_fault import NodeFault
 
 POLL_S = 0.1
@@ -32,21 +31,25 @@ SILENCE_S = 1.0
 
 class Bridge:
     def __init__(
-        self, sockets: Sockets, swarm: Swarm, policy_id: str, find_faults: Callable[[], dict[int, NodeFault]] = dict
+        self,
+        swarm: Swarm,
+        policy_id: str,
+        key_file: Path | None = None,
+        find_faults: Callable[[], dict[int, NodeFault]] = dict,
     ) -> None:
         """`find_faults` says which nodes' processes have failed, where that can be known."""
         self.health: dict[tuple[int, int], Health] = {}
         """Each node's latest totals, by agent and boot id."""
         self.lost: set[int] = set()
-        self._socket = sockets.listen(zmq.ROUTER)
-        self._socket.linger = 200
-        self._socket.rcvtimeo = round(POLL_S * 1000)
+        assert swarm.bridge
+        with contextlib.ExitStack() as stack:
+            self._socket = listen_as_bridge(stack, swarm, own_keys(swarm, swarm.bridge, key_file))
+            self._cleanup = stack.pop_all()
         self._policy_id = policy_id
         self._fingerprint = swarm_fingerprint(swarm)
         self._find_faults = find_faults
         self._rate_hz = swarm.rate_hz
         self._agents = range(len(swarm.members))
-        self._agents_by_routing_id = {routing_id(agent): agent for agent in self._agents}
         self._silent_ticks = dict.fromkeys(self._agents, 0)
         self._tick_ends_s = 0.0
         """When the nodes' present tick ends, on this machine's monotonic clock."""
@@ -94,6 +97,9 @@ class Bridge:
         self.lost |= {agent for agent, ticks in self._silent_ticks.items() if ticks >= SILENCE_TICKS}
         self._send_to_each([None] * len(self._agents))
 
+    def close(self) -> None:
+        self._cleanup.close()
+
     def _collect_in_lockstep(self, tick: int) -> dict[int, Action]:
         actions = {}
         waiting = set(self._agents)
@@ -113,8 +119,8 @@ class Bridge:
         expected_end_s = deadline_s
         latest_deadline_s = deadline_s + period_s
         reported_ends_s: list[float] = []
-        while self._poll(deadline_s - time.monotonic() if waiting else 0):
-            agent, reply = self._receive()
+        while received := self._receive(deadline_s - time.monotonic() if waiting else 0):
+            agent, reply = received
             if not isinstance(reply, Command):
                 continue
             self._silent_ticks[agent] = 0
@@ -139,31 +145,31 @@ class Bridge:
     def _wait_for_any(self, waiting: set[int], polls: int, when: str) -> tuple[int, Hello | Command | None]:
         """The next reply from any node. `waiting` and `when` only go into the error if none comes."""
         for poll in range(polls):
-            with contextlib.suppress(zmq.Again):
-                return self._receive()
+            if received := self._receive(POLL_S):
+                return received
             for agent, fault in sorted(self._find_faults().items()):
                 if not fault.frozen or poll >= FROZEN_POLLS:
                     raise fault.as_error(agent, when)
         names = ", ".join(map(str, sorted(waiting)))
         raise CoveyError(f"The flight has ended: no answer came for {polls * POLL_S:.0f} s from node {names} {when}.")
 
-    def _poll(self, timeout_s: float) -> bool:
-        return bool(self._socket.poll(max(0, math.ceil(timeout_s * 1000))))
-
-    def _receive(self) -> tuple[int, Hello | Command | None]:
-        """An agent and its reply, or (-1, None) for a frame that no node would send."""
-        sender, frame, *_ = self._socket.recv_multipart()
+    def _receive(self, timeout_s: float) -> tuple[int, Hello | Command | None] | None:
+        """An agent and its reply, (-1, None) for a frame that no node would send, or None if nothing comes in time."""
+        received = self._socket.receive(timeout_s)
+        if received is None:
+            return None
+        agent, frame = received
         try:
-            agent = self._agents_by_routing_id[sender]
             reply = decode_from_node(frame)
-        except (KeyError, ValueError):
+        except ValueError:
+            return -1, None
+        if agent not in self._agents:
             return -1, None
         if isinstance(reply, Command):
             self.health[agent, reply.boot] = reply.health
         return agent, reply
 
     def _send_to_each(self, sensings: Sequence[Sensing | None]) -> None:
-        """None ends a node's flight. A ROUTER never blocks: it drops what a dead or frozen node does not take."""
-        for receiver, sensing in zip(self._agents_by_routing_id, sensings, strict=True):
-            self._socket.send(receiver, zmq.SNDMORE)
-            self._socket.send(encode(sensing))
+        """None ends a node's flight."""
+        for agent, sensing in zip(self._agents, sensings, strict=True):
+            self._socket.send(agent, encode(sensing))

@@ -11,7 +11,6 @@ from ..onboard.node.vehicle import Sensing
 from ..onboard.policy.loading import Policy
 from ..onboard.policy.world_spec import HOLD
 from ..onboard.radio.model import Radio
-from ..onboard.radio.sockets import Sockets
 from ..worlds.actions import actions_of_one_copy
 from ..worlds.contract import World
 from .bridge import Bridge
@@ -26,7 +25,7 @@ from .flight_loop import (
     fly_episodes,
     ignore_event,
 )
-from .launcher import RemoteNodes, prepare_nodes
+from .launcher import Link, RemoteNodes, prepare_nodes
 
 
 def fly_on_bridge(
@@ -38,14 +37,13 @@ def fly_on_bridge(
     out: Path | None = None,
     on_event: EventListener = ignore_event,
     remote: RemoteNodes | None = None,
+    link: Link = "local",
 ) -> Flight:
     """Start a node for each agent that `remote` does not fly, and fly episodes 0, 1, ... of the radio's seed."""
     swarm = begin_flight(policy, world, radio, rate_hz, out)
-    with prepare_nodes(policy.file, world.spec.membership().tolist(), swarm, remote) as nodes:
+    with prepare_nodes(policy.file, world.spec.membership().tolist(), swarm, remote, link=link) as nodes:
         swarm = nodes.swarm
-        assert swarm.bridge
-        with contextlib.closing(Sockets(swarm, swarm.bridge, nodes.bridge_key)) as sockets:
-            bridge = Bridge(sockets, swarm, policy.id, nodes.faults)
+        with contextlib.closing(Bridge(swarm, policy.id, nodes.bridge_key, nodes.faults)) as bridge:
             nodes.start()
             return play_world(bridge, swarm, world, episodes, on_event)
 

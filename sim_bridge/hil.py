@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .mavlink_flight import AutopilotSetup
 
 VEHICLES = ("bridge", "mavlink")
+LINKS = ("local", "udp")
 AUTOPILOTS = ("px4", "ardupilot")
 LIMITS = {
     "rate": (0.01, 1000),
@@ -52,6 +53,7 @@ def fly(
     backend: str = backends.FASTEST,
     rate: float | None = None,
     out: PathLike | None = None,
+    link: Literal["local", "udp"] = "local",
     fleet: ConnectBoards | None = None,
     vehicle: Literal["bridge", "mavlink"] = "bridge",
     autopilot: Literal["px4", "ardupilot"] | None = None,
@@ -72,6 +74,7 @@ def fly(
         backend: The back end that the nodes run the policy on.
         rate: Ticks a second. By default the flight is in lockstep, or on autopilots five times as fast as real time.
         out: A new folder in which to record the flight.
+        link: With "udp", the nodes talk as a fleet's do, in sealed datagrams over loopback.
         fleet: Lets flashed boards fly as the first agents:
             `lambda policy_id: covey.deploy.boards.connect_boards("fleet.toml", policy_id)`.
         vehicle: With "mavlink", each node flies a simulated autopilot. The keywords below are for that case only.
@@ -111,6 +114,7 @@ def fly(
     if scenario.is_baseline:
         raise CoveyError(f"{policy} is a baseline, which no node can fly. Use `covey eval {policy}`.")
     _check_choice("back end", backend, [backends.FASTEST, *backends.NAMES])
+    _check_choice("link", link, LINKS)
     _check_functions(fleet, progress)
     rate_hz = None if rate is None else check_number("rate", rate, *LIMITS["rate"])
     folder = _new_folder(out)
@@ -126,10 +130,14 @@ def fly(
     if setup:
         from .mavlink_flight import fly_on_autopilots  # only this needs pymavlink
 
-        flight = fly_on_autopilots(loaded, played, scenario.episodes, scenario.radio, setup, rate_hz, folder, on_event)
+        flight = fly_on_autopilots(
+            loaded, played, scenario.episodes, scenario.radio, setup, rate_hz, folder, on_event, link
+        )
     else:
         with fleet(loaded.id) if fleet else contextlib.nullcontext() as boards:
-            flight = fly_on_bridge(loaded, played, scenario.episodes, scenario.radio, rate_hz, folder, on_event, boards)
+            flight = fly_on_bridge(
+                loaded, played, scenario.episodes, scenario.radio, rate_hz, folder, on_event, boards, link
+            )
     if progress and flight.ticks < total_ticks:  # some episodes ended early
         progress(total_ticks, total_ticks)
     return _result(flight, scenario, {"policy": loaded.id, "world": played.spec.name, "agents": played.spec.agents})

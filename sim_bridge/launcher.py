@@ -7,12 +7,13 @@ import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
 
 from ..onboard.errors import CoveyError
+from ..onboard.node.bridge_sockets import allow_open_files
 from ..onboard.node.swarm_file import SCRATCH_PREFIX, Member, Swarm
 from ..onboard.policy.policy_file import PolicyFile
 from ..onboard.radio.keys import make_key
@@ -26,6 +27,9 @@ MAX_FOLDER_BYTES = 60
 """A socket's whole path may have about 100."""
 BRIDGE = "bridge"
 """The name of the bridge's socket and key in the scratch folder. A node's are named by its agent number."""
+LOOPBACK = "127.0.0.1"
+
+Link = Literal["local", "udp"]
 
 
 class AutopilotAddress(NamedTuple):
@@ -77,7 +81,7 @@ class Nodes:
         arguments = [str(self._swarm_file), "--launched"]
         if self.swarm.map:
             arguments.append(f"--control={self.control_socket(agent)}")
-        if self._remote:
+        if self.swarm.members[agent].key:
             arguments.append(f"--key={_key_file(self._scratch, agent)}")
         return arguments
 
@@ -106,17 +110,18 @@ def prepare_nodes(
     swarm: Swarm,
     remote: RemoteNodes | None = None,
     autopilots: Sequence[AutopilotAddress] = (),
+    link: Link = "local",
 ) -> Iterator[Nodes]:
     """Nodes that are ready to start, one for each of `groups`. Nodes with `autopilots` have no bridge.
 
-    Their sockets are files in a folder that only this user can enter. With remote nodes they are TCP ports, under keys
-    that last for this flight.
+    Their links are files in a folder that only this user can enter. With remote nodes, or the `link` "udp", the nodes
+    have UDP ports instead, under keys that last for this flight.
     """
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_FOLDER_BYTES else "/tmp"
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as folder:
         scratch = Path(folder)
         (scratch / POLICY_FILE).write_bytes(policy.content)
-        *members, bridge = _new_members(len(groups), scratch, remote)
+        *members, bridge = _new_members(len(groups), scratch, remote, link)
         members = [replace(member, group=group) for member, group in zip(members, groups, strict=True)]
         for agent, autopilot in enumerate(autopilots):
             members[agent] = replace(members[agent], autopilot=autopilot.address, system_id=autopilot.system_id)
@@ -139,27 +144,43 @@ def check_memory(nodes: int) -> None:
         )
 
 
-def _new_members(agents: int, scratch: Path, remote: RemoteNodes | None) -> list[Member]:
-    """An address, and with remote nodes a key, for each agent and lastly for the bridge."""
-    names = [*map(str, range(agents)), BRIDGE]
+def _new_members(agents: int, scratch: Path, remote: RemoteNodes | None, link: Link) -> list[Member]:
+    """An address, and a key where one is needed, for each agent and lastly for the bridge."""
+    local_bridge = Member(f"ipc://{scratch}/{BRIDGE}")
+    if remote is None and link == "local":
+        return [*(Member(f"ipc://{scratch}/{agent}") for agent in range(agents)), local_bridge]
+
+    addresses = list(remote.addresses) if remote else []
+    if len(addresses) > agents:
+        raise CoveyError(f"The fleet has {len(addresses)} vehicles, and the world {agents}. Raise --agents.")
+    addresses += _free_addresses("udp", remote.host if remote else LOOPBACK, agents - len(addresses))
+    members = [Member(address, make_key(_key_file(scratch, agent))) for agent, address in enumerate(addresses)]
     if remote is None:
-        return [Member(f"ipc://{scratch}/{name}") for name in names]
-    if len(remote.addresses) > agents:
-        raise CoveyError(f"The fleet has {len(remote.addresses)} vehicles, and the world {agents}. Raise --agents.")
-    addresses = remote.addresses + _free_tcp_addresses(remote.host, len(names) - len(remote.addresses))
-    return [Member(address, make_key(_key_file(scratch, name))) for name, address in zip(names, addresses, strict=True)]
+        return [*members, local_bridge]
+    bridge_address = _free_addresses("tcp", remote.host, 1, taken=addresses)[0]
+    return [*members, Member(bridge_address, make_key(_key_file(scratch, BRIDGE)))]
 
 
-def _free_tcp_addresses(host: str, count: int) -> list[str]:
+def _free_addresses(scheme: Literal["udp", "tcp"], host: str, count: int, taken: Sequence[str] = ()) -> list[str]:
+    """A swarm file may not have one port twice, even under two schemes."""
+    allow_open_files(count + 256)
+    addresses: list[str] = []
     with contextlib.ExitStack() as stack:
-        try:
-            listeners = [stack.enter_context(socket.create_server((host, 0))) for _ in range(count)]
-        except OSError:
-            raise CoveyError(
-                f"The vehicles see this machine as {host}, which is not one of its IPv4 addresses. "
-                "Connect this machine to their network directly."
-            ) from None
-        return [f"tcp://{host}:{listener.getsockname()[1]}" for listener in listeners]
+        while len(addresses) < count:
+            probe = stack.enter_context(
+                socket.socket(type=socket.SOCK_DGRAM if scheme == "udp" else socket.SOCK_STREAM)
+            )
+            try:
+                probe.bind((host, 0))
+            except OSError:
+                raise CoveyError(
+                    f"The vehicles see this machine as {host}, which is not one of its IPv4 addresses. "
+                    "Connect this machine to their network directly."
+                ) from None
+            place = f"{host}:{probe.getsockname()[1]}"
+            if f"udp://{place}" not in taken:
+                addresses.append(f"{scheme}://{place}")
+    return addresses
 
 
 def _key_file(scratch: Path, name: int | str) -> Path:

@@ -32,7 +32,7 @@ from .flight_loop import (
     fly_episodes,
     ignore_event,
 )
-from .launcher import AutopilotAddress, Nodes, prepare_nodes
+from .launcher import AutopilotAddress, Link, Nodes, prepare_nodes
 from .simulated_autopilot import SimulatedAutopilot
 from .simulated_operator import SimulatedOperator
 
@@ -61,6 +61,7 @@ def fly_on_autopilots(
     rate_hz: float | None = None,
     out: Path | None = None,
     on_event: EventListener = ignore_event,
+    link: Link = "local",
 ) -> Flight:
     """Start a node and a simulated autopilot for each UAV, and fly episodes 0, 1, ... of the radio's seed."""
     check_flyable(world.spec)
@@ -85,7 +86,7 @@ def fly_on_autopilots(
     uav_mbs.follow(uav_mbs.state.position, airframes.flown_m[None])  # compiling this later would stall the autopilots
     with (
         contextlib.closing(Airfield(autopilots, airframes, rate_hz * airspace.tick_s)) as airfield,
-        prepare_nodes(policy.file, world.spec.membership().tolist(), swarm, autopilots=addresses) as nodes,
+        prepare_nodes(policy.file, world.spec.membership().tolist(), swarm, autopilots=addresses, link=link) as nodes,
         contextlib.closing(AutopilotFleet(nodes, airfield, uav_mbs, setup.conditions)) as fleet,
     ):
         nodes.start()

@@ -24,7 +24,7 @@ from setproctitle import setproctitle, setthreadtitle
 
 from ..onboard.commands import main
 from ..onboard.errors import CoveyError
-from ..onboard.radio.sockets import allow_open_files
+from ..onboard.node.bridge_sockets import allow_open_files
 from .node_fault import NodeFault
 
 PRELOADED = (".node.process", ".policy.backends.compiled", ".record.recorder")

@@ -18,10 +18,10 @@ from ..controllers.mavlink import MavlinkController
 from ..errors import CoveyError
 from ..policy.world_spec import WorldSpec
 from ..safety.airspace import Airspace
-from ..safety.control import Control
+from ..safety.control import SETTLE_S, Control
 from ..safety.envelope import Intervention
 from ..safety.orders import Order, OrderResult
-from ..safety.separation import OtherUav, locate_others
+from ..safety.separation import OtherUav, Separation, locate_others
 from ..safety.states import IN_CONTROL, State
 from ..tasks.contract import Position, Task
 from ..tasks.uav_mbs_task import UavMbsTask
@@ -34,6 +34,7 @@ RADIO_WINDOW_S = 0.5
 """If a tick is longer than this, its deadlines are shares of this: the UAV flies on while its node waits."""
 SEEN_TICKS = 3
 """Another UAV stays in the observation for this long after its last beacon."""
+ABOUT_TO_LAND = (State.STOPPING_TO_LAND, State.SETTLING)
 
 
 class KnownPeers(Protocol):
@@ -71,6 +72,7 @@ class AutopilotVehicle(Vehicle):
         self._task = task
         self._space = space
         self._peers = peers
+        self._separation = Separation(space, agent)
         self._time_scale = rate_hz * space.tick_s  # 1, except in a simulation
         self.window_s = min(space.tick_s, RADIO_WINDOW_S) / self._time_scale
         self._control = Control(controller, space, agent, self._locate_others)
@@ -93,13 +95,17 @@ class AutopilotVehicle(Vehicle):
         own = telemetry.motion
         self._sensed = None
         if own is None:
-            return Sensing(episode, 0, NOWHERE, None, fix=self._last_known_fix(telemetry))
+            return Sensing(episode, 0, NOWHERE, None, fix=self._last_known_fix(telemetry), far_peers=frozenset())
         self._last_known = own
         now = own._replace(position=own.position + own.velocity * (self._now_s() - own.time_s))
         if state is State.FLYING:
             self._sensed = now
         keeps_to_limits = state in IN_CONTROL and not telemetry.accuracy_fault
-        return Sensing(episode, 0, self._task.position(now), None, fix=self._fix(own, telemetry, keeps_to_limits))
+        fix = self._fix(own, telemetry, keeps_to_limits)
+        # Before a landing, the UAV must know of every other that could come beneath it.
+        look_ahead_s = SETTLE_S + self._space.tick_s if state in ABOUT_TO_LAND else 0.0
+        far_peers = frozenset(self._far_agents(now, self._now_s(), look_ahead_s))
+        return Sensing(episode, 0, self._task.position(now), None, fix=fix, far_peers=far_peers)
 
     def observe(self, sensing: Sensing) -> Sensing:
         if self._sensed is None:
@@ -108,7 +114,7 @@ class AutopilotVehicle(Vehicle):
             if self._task.fault(self._now_s()):
                 self._control.interventions.add(Intervention.STALE_SENSOR)
                 return sensing
-        others = [self._peers.position(agent) for agent in self._airborne_agents()]
+        others = [self._peers.position(agent) for agent in self._lately_airborne()]
         observation = self._task.observe(self._sensed, others)
         return replace(sensing, tick=observation.stamp, observation=observation.values.tobytes())
 
@@ -143,7 +149,7 @@ class AutopilotVehicle(Vehicle):
                 "failsafe": telemetry.parameter_fault,
                 "sensor": self._task.fault(self._now_s()),
                 "start": self._control.start_faults(),
-                "airborne_peers": self._airborne_agents(),
+                "airborne_peers": self._known_to_be_airborne(telemetry.motion),
             }
         return {"armed": telemetry.armed, "autopilot": autopilot}
 
@@ -208,7 +214,23 @@ class AutopilotVehicle(Vehicle):
         foreign = self._on_our_clock(self._peers.foreign_sightings).values()
         return locate_others(self._space, own_ground_m, self._on_our_clock(self._peers.sightings), foreign)
 
-    def _airborne_agents(self) -> list[int]:
+    def _lately_airborne(self) -> list[int]:
         since_s = self._now_s() - SEEN_TICKS * self._space.tick_s
         sightings = self._on_our_clock(self._peers.sightings)
         return [agent for agent, (fix, time_s) in sightings.items() if fix.airborne and time_s > since_s]
+
+    def _known_to_be_airborne(self, own: Motion | None) -> list[int]:
+        """A far UAV is heard rarely, so it counts until its next beacon is overdue."""
+        far = self._far_agents(own, self._now_s() - SEEN_TICKS * self._space.tick_s) if own else set()
+        sightings = dict(self._peers.sightings)
+        return sorted({*self._lately_airborne(), *(agent for agent in far if sightings[agent].fix.airborne)})
+
+    def _far_agents(self, own: Motion, now_s: float, look_ahead_s: float = 0.0) -> set[int]:
+        """The members from which this UAV needs no beacon yet."""
+        members = locate_others(self._space, own.ground_m, self._on_our_clock(self._peers.sightings))
+        needs_beacon = self._separation.needs_beacon
+        return {
+            other.agent
+            for other in members
+            if other.agent is not None and not needs_beacon(own, other, now_s, look_ahead_s)
+        }

@@ -24,6 +24,9 @@ SENSING_DEADLINE = 0.2
 BEACON_DEADLINE = 0.25
 LAST_EXCHANGE_DEADLINE = 0.7
 
+ANSWER_PERIOD_S = 0.005
+"""How often a lockstep node looks at its radio between two ticks."""
+
 OBSERVATION_TYPE = np.dtype("<f4")
 
 
@@ -72,10 +75,18 @@ class Node:
 
     def _fly_in_lockstep(self) -> None:
         """Each sensing from the sim bridge begins a tick."""
-        while sensing := self._vehicle.sense(None):
+        while True:
+            sensing = self._wait_for_sensing()
             if not _has_position(sensing):  # the UAV must hold, but its neighbours still wait for its messages
                 sensing = replace(sensing, position=(0, 0), observation=None)
             self._run_tick(TickSchedule(sensing.tick, time.monotonic()), sensing)
+
+    def _wait_for_sensing(self) -> Sensing:
+        """Meanwhile a neighbour may still be in the last tick, and ask again for this node's message."""
+        timeout_s = ANSWER_PERIOD_S if self._radio.exchange.may_be_asked_again else None
+        while not (sensing := self._vehicle.sense(timeout_s)):
+            self._radio.channel.read_backlog()
+        return sensing
 
     def _fly_in_real_time(self, clock: SwarmClock) -> None:
         """The clock begins each tick. It starts with the first sensing, and gives way to any member's that is ahead."""

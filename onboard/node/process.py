@@ -16,17 +16,19 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import zmq
 
 from ..errors import CoveyError
 from ..policy.fastest import load_for_flight
 from ..policy.loading import Policy
 from ..policy.pilot import Pilot
+from ..radio.identity import Identity, swarm_fingerprint
+from ..radio.keys import KeyPair, own_keys, raw_key
 from ..radio.node_radio import NodeRadio
-from ..radio.sockets import Sockets
-from ..radio.zmq_transport import ZmqTransport
+from ..radio.transports import open_transport
+from ..radio.wire import KEY_ID_BYTES
 from ..record.schema import NodeHeader, node_folder
-from .bridge_link import BridgeLink, Hello, routing_id
+from .bridge_link import BridgeLink, Hello
+from .bridge_sockets import allow_open_files, connect_to_bridge
 from .loop import Node
 from .service import Service
 from .swarm_file import SCRATCH_PREFIX, Swarm, read_swarm
@@ -80,12 +82,14 @@ def _build_node(
         raise CoveyError(f"There is no agent {agent}: {swarm_file} lists 0 to {len(swarm.members) - 1}.")
     member = swarm.members[agent]
     boot = secrets.randbits(32)
-    sockets = stack.enter_context(contextlib.closing(Sockets(swarm, member, key_file)))
+    keys = own_keys(swarm, member, key_file)
+    allow_open_files(len(swarm.members) + 256)
     policy = load_for_flight(swarm.policy, swarm.backend, member.group)
     pilot = policy.pilot(agent, swarm.radio.seed, member.group)
-    radio = NodeRadio(ZmqTransport(sockets, swarm, agent), swarm, policy, agent, boot, health)
+    identity = Identity(agent, boot, swarm_fingerprint(swarm), policy.id)
+    radio = NodeRadio(open_transport(stack, swarm, agent), swarm, policy, identity, keys, health)
     recorder = _open_recorder(stack, swarm, policy, pilot, boot, launched)
-    vehicle = _open_vehicle(stack, swarm, policy, sockets, radio, control)
+    vehicle = _open_vehicle(stack, swarm, policy, keys, radio, control)
     node = Node(pilot, radio, vehicle, health, recorder)
 
     def status() -> dict[str, Any]:
@@ -94,15 +98,30 @@ def _build_node(
             "policy": policy.id,
             "backend": policy.backend.name,
             "hears": radio.peers.answering(),
+            "links": radio.link_quality(),
             "health": msgspec.to_builtins(health),
         }
 
-    if control:
-        node.after_tick = Service(vehicle, control, 1 / (swarm.rate_hz or 1), status).beat
+    if control or swarm.ground_station_key:
+        service = Service(vehicle, control, 1 / (swarm.rate_hz or 1), status)
+        node.after_tick = service.beat
+        if swarm.ground_station_key:
+            _answer_ground_station(swarm, swarm_file.parent, radio, service)
     logger.info(
         "Agent %d has loaded the policy %s on %s, with the boot id %d.", agent, policy.id, policy.backend.name, boot
     )
     return node
+
+
+def _answer_ground_station(swarm: Swarm, folder: Path, radio: NodeRadio, service: Service) -> None:
+    from ..radio.operator_link import OperatorLink  # a node that has no keys need not load the cryptography
+    from ..radio.sealed_links import SealedLinks
+    from .radio_orders import RadioOrders
+
+    assert swarm.ground_station_key and isinstance(radio.links, SealedLinks)
+    key_ids = [raw_key(member.key or "")[:KEY_ID_BYTES] for member in swarm.members]
+    orders = RadioOrders(service, key_ids, folder, Path(swarm.record) if swarm.record else None)
+    OperatorLink(radio.links, radio.channel, raw_key(swarm.ground_station_key), orders.answer)
 
 
 def _open_recorder(
@@ -129,17 +148,22 @@ def _open_recorder(
 
 
 def _open_vehicle(
-    stack: contextlib.ExitStack, swarm: Swarm, policy: Policy, sockets: Sockets, radio: NodeRadio, control: Path | None
+    stack: contextlib.ExitStack,
+    swarm: Swarm,
+    policy: Policy,
+    keys: KeyPair | None,
+    radio: NodeRadio,
+    control: Path | None,
 ) -> Vehicle:
     """The sim bridge, a flight controller, or nothing."""
-    channel = radio.channel
+    own = radio.links.identity
     if swarm.bridge:
-        socket = sockets.connect(zmq.DEALER, swarm.bridge, routing_id(channel.agent))
-        return BridgeLink(socket, Hello(policy.id, channel.fingerprint), channel.boot, lockstep=not swarm.rate_hz)
-    if swarm.members[channel.agent].autopilot:
+        socket = connect_to_bridge(stack, swarm, own.agent, keys)
+        return BridgeLink(socket, Hello(policy.id, own.fingerprint), own.boot, lockstep=not swarm.rate_hz)
+    if swarm.members[own.agent].autopilot:
         from .autopilot import open_autopilot_vehicle  # other nodes need not load pymavlink
 
-        vehicle = open_autopilot_vehicle(swarm, channel.agent, policy.manifest.world, radio.peers, control)
+        vehicle = open_autopilot_vehicle(swarm, own.agent, policy.manifest.world, radio.peers, control)
         return stack.enter_context(contextlib.closing(vehicle))
     return Grounded()
 

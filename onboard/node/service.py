@@ -2,11 +2,12 @@
 
 import contextlib
 import logging
+import math
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -30,25 +31,26 @@ class Service:
     An order is one word. After `land` may come the numbers of silent agents that are known not to be beneath the UAV.
     """
 
-    def __init__(self, vehicle: Vehicle, control: Path, period_s: float, facts: Callable[[], dict[str, Any]]) -> None:
-        """`facts` describes the node. It is called on the tick's thread."""
+    def __init__(
+        self, vehicle: Vehicle, control: Path | None, period_s: float, facts: Callable[[], dict[str, Any]]
+    ) -> None:
+        """`facts` describes the node. Any thread may call it."""
         self._vehicle = vehicle
         self._period_s = period_s
         self._facts = facts
-        self._latest_facts: dict[str, Any] = {}
-        self._last_tick_s = 0.0
+        self._last_tick_s = -math.inf
 
         self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._systemd.setblocking(False)
-        self._listener = socket.socket(socket.AF_UNIX)
-        clear_for_socket(control)
-        self._listener.bind(str(control))
-        self._listener.listen()
-        threading.Thread(target=self._listen, daemon=True).start()
+        if control:
+            self._listener = socket.socket(socket.AF_UNIX)
+            clear_for_socket(control)
+            self._listener.bind(str(control))
+            self._listener.listen()
+            threading.Thread(target=self._listen, daemon=True).start()
 
     def beat(self) -> None:
         """Call this after each tick."""
-        self._latest_facts = self._facts()
         self._last_tick_s = time.monotonic()
         if address := os.environ.get("NOTIFY_SOCKET"):  # see sd_notify(3)
             if address.startswith("@"):  # the abstract namespace
@@ -67,7 +69,7 @@ class Service:
         with contextlib.suppress(OSError), client, client.makefile("rb") as request:
             client.settimeout(STALE_S)
             words = request.read(MOST_REQUEST_BYTES).decode("latin-1").split()
-            reply = self._carry_out(words)._asdict() if words else self._status()
+            reply = self._carry_out(words)._asdict() if words else self.status()
             client.sendall(msgspec.json.encode(reply))
 
     def _carry_out(self, words: list[str]) -> OrderResult:
@@ -76,11 +78,15 @@ class Service:
             assumed_clear = {int(word) for word in words[1:]}
         except ValueError:
             return OrderResult(False, f"The node does not know the order {' '.join(words)[:40]!r}.")
+        return self.order(order, assumed_clear)
+
+    def order(self, order: Order, assumed_clear: Collection[int] = ()) -> OrderResult:
+        """Carry out an order, and wait for its result."""
         result = self._vehicle.order(order, assumed_clear)
-        log.info("Order to %s: %s", " ".join(words), result.words)
+        log.info("Order to %s: %s", " ".join([order.value, *map(str, sorted(assumed_clear))]), result.words)
         return result
 
-    def _status(self) -> dict[str, Any]:
+    def status(self) -> dict[str, Any]:
         if time.monotonic() - self._last_tick_s >= self._period_s + STALE_S:
             return {}
-        return self._latest_facts | self._vehicle.report()
+        return self._facts() | self._vehicle.report()

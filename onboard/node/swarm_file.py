@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,6 +14,7 @@ from ..files.versions import read_versioned_toml
 from ..policy.backends import FASTEST
 from ..policy.world_spec import MAX_AGENTS
 from ..radio.model import Radio
+from ..radio.transport import DEFAULT_MTU_BYTES
 from ..safety.airspace import Airspace
 
 FORMAT = 1
@@ -26,14 +27,38 @@ Rate = Annotated[float, Meta(ge=0.01, le=1000)]
 class Member(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One node of the swarm, or its bridge."""
 
-    address: str
-    """Where it listens: tcp://IP:PORT or ipc://PATH."""
+    address: str = ""
+    """Where it listens: udp://IP:PORT for a node, tcp://IP:PORT for the bridge, or ipc://PATH for either."""
     key: str | None = None
-    """Its public CURVE key."""
+    """Its public key."""
     group: Annotated[int, Meta(ge=0)] = 0
     autopilot: str | None = None
     system_id: Annotated[int, Meta(ge=1, le=255)] | None = None
     """Its autopilot's MAVLink system id. It is needed only if other autopilots can be heard on the same link."""
+
+
+class OwnTransport(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The `[transport]` table, which puts the user's own radio in the place of UDP."""
+
+    factory: Annotated[str, Meta(pattern=r"^(.*/)?\w+:\w+$")]
+    """MODULE:FUNCTION. The module is one file, beside the swarm file or the fleet file."""
+    mtu_bytes: Annotated[int, Meta(ge=100, le=8192)] = DEFAULT_MTU_BYTES
+    """The longest datagram that the radio carries."""
+    repeat_s: Annotated[float, Meta(ge=0.02, le=2)] = 0.2
+    """How long the ground station waits before it repeats an order."""
+    settings: dict[str, Any] = {}
+    """The factory's keyword arguments."""
+
+    @property
+    def module_file(self) -> Path:
+        return Path(self.factory.rpartition(":")[0] + ".py")
+
+    @property
+    def function(self) -> str:
+        return self.factory.rpartition(":")[2]
+
+    def in_folder(self, folder: Path) -> "OwnTransport":
+        return msgspec.structs.replace(self, factory=str(folder / self.factory))
 
 
 class Swarm(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -57,6 +82,9 @@ class Swarm(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     """In place of the policy's."""
     map: Airspace | None = None
     """For members that have an autopilot."""
+    ground_station_key: str | None = None
+    """The public key of the one ground station whose orders the nodes take over the radio."""
+    transport: OwnTransport | None = None
 
     @property
     def everyone(self) -> tuple[Member, ...]:
@@ -79,13 +107,14 @@ def read_swarm(path: Path) -> Swarm:
         raise CoveyError(f"{path} needs [[members]], and a [bridge] or a rate_hz.")
     if any(member.autopilot for member in swarm.members) and not _can_fly_autopilots(swarm):
         raise CoveyError(f"{path} names an autopilot, so it needs a [map], rate_hz = 1 / tick_s, and no [bridge].")
-    _check_addresses(path, [member.address for member in swarm.everyone])
+    _check_addresses(path, swarm)
 
     policy_path = path.parent / swarm.policy
     names_a_file = policy_path.is_file() or bool(policy_path.suffix)  # or else it names a shipped policy
     policy = str(policy_path) if names_a_file else swarm.policy
     record = str(path.parent / swarm.record) if swarm.record else None
-    return msgspec.structs.replace(swarm, policy=policy, record=record)
+    transport = swarm.transport.in_folder(path.parent) if swarm.transport else None
+    return msgspec.structs.replace(swarm, policy=policy, record=record, transport=transport)
 
 
 def _can_fly_autopilots(swarm: Swarm) -> bool:
@@ -94,11 +123,23 @@ def _can_fly_autopilots(swarm: Swarm) -> bool:
     return swarm.map.simulated or math.isclose(swarm.map.tick_s * swarm.rate_hz, 1)
 
 
-def _check_addresses(path: Path, addresses: list[str]) -> None:
-    for address, count in Counter(addresses).items():
+def _check_addresses(path: Path, swarm: Swarm) -> None:
+    """Members that talk over the user's own radio need no address."""
+    addresses = [] if swarm.transport else [member.address for member in swarm.members]
+    for address in addresses:
+        _check_address(path, address, "udp")
+    if swarm.bridge:
+        _check_address(path, swarm.bridge.address, "tcp")
+        addresses.append(swarm.bridge.address)
+    for place, count in Counter(address.partition("://")[2] for address in addresses).items():
         if count > 1:
-            raise CoveyError(f"{path} gives the address {address} twice. Give each its own.")
-        if not re.fullmatch(r"ipc://.+|tcp://\d+(\.\d+){3}:\d+", address):
-            raise CoveyError(
-                f"{path} has the address {address!r}. Write tcp://IP:PORT, with an IPv4 address, or ipc://PATH."
-            )
+            raise CoveyError(f"{path} gives the address {place} twice. Give each its own.")
+
+
+def _check_address(path: Path, address: str, scheme: str) -> None:
+    """Older files say tcp:// for a member too."""
+    match = re.fullmatch(rf"ipc://.+|({scheme}|tcp)://\d+(\.\d+){{3}}:(?P<port>\d+)", address)
+    if not match or not 1 <= int(match["port"] or 1) <= 65535:
+        raise CoveyError(
+            f"{path} has the address {address!r}. Write {scheme}://IP:PORT, with an IPv4 address, or ipc://PATH."
+        )

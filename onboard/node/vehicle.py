@@ -42,11 +42,6 @@ class Sighting(NamedTuple):
     time_s: float
 
 
-class Answer(NamedTuple):
-    done: bool
-    words: str
-
-
 class Sensing(Struct, frozen=True, array_like=True):
     """What a vehicle tells its node at the start of a tick."""
 
@@ -62,6 +57,8 @@ class Sensing(Struct, frozen=True, array_like=True):
     allowed: list[bool] | None = None
     """For each action; None allows all."""
     fix: Fix | None = None
+    far_peers: frozenset[int] | None = None
+    """On a flight controller, the peers that cannot conflict with this UAV yet. Every other must give a beacon."""
 
 
 class Health(Struct):

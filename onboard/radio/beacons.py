@@ -1,19 +1,29 @@
 """Beacons, by which the members of a real-time swarm find their neighbours and keep one clock."""
 
 import time
+from collections.abc import Collection
 
 from ..node.vehicle import Fix, Sighting
 from . import wire
 from .channel import Channel
 from .clock import SwarmClock
 from .drops import DropCause
+from .identity import Identity
 from .peers import PeerTable
+
+LAG_SMOOTHING = 0.1
+"""The weight of the newest beacon in a link's lag."""
 
 
 class Beacons:
     """Asks peers where they are, answers those that ask, and writes what it hears into the table of peers."""
 
     def __init__(self, channel: Channel, peers: PeerTable, clock: SwarmClock) -> None:
+        self.lags_s: dict[int, float] = {}
+        """How far each peer's beacons are behind this node's clock when they come.
+
+        That is the link's delay plus the difference between the two clocks, which cancels in the mean of both ways.
+        """
         self._channel = channel
         self._peers = peers
         self._clock = clock
@@ -25,29 +35,38 @@ class Beacons:
         """The peers that have had this tick's beacon."""
         channel.subscribe(wire.Beacon, self._receive)
 
-    def find_neighbours(self, fix: Fix | None, deadline_s: float | None) -> None:
+    def find_neighbours(self, fix: Fix | None, far_peers: Collection[int] | None, deadline_s: float) -> None:
         """Ask the peers that could be near, and wait until the deadline for those that could be neighbours."""
         self._tick = self._peers.tick
         self._fix = fix
         self._told.clear()
-        self._send(self._peers.choose_peers_to_ask(), asks=True)
+        self._send(self._peers.choose_peers_to_ask(far_peers), asks=True)
         self._answer_requests()
         self._channel.listen(lambda: not self._peers.awaited, deadline_s)
 
-    def _receive(self, beacon: wire.Beacon) -> DropCause | None:
+    def _receive(self, sender: Identity, beacon: wire.Beacon) -> DropCause | None:
+        peer = sender.agent
         senders_count = beacon.tick + beacon.elapsed
         if senders_count > wire.LAST_TICK:
             return DropCause.FUTURE
-        self._clock.follow(senders_count, time.monotonic())
-        self._peers.update_position(beacon.sender, beacon.tick, beacon.position)
-        self._peers.update_boot(beacon.sender, beacon.boot)
+        now_s = time.monotonic()
+        self._clock.follow(senders_count, now_s)
+        self._update_lag(peer, now_s - self._clock.time_s(senders_count))
+        self._peers.update_position(peer, beacon.tick, beacon.position)
+        self._peers.update_boot(peer, sender.boot)
         if beacon.fix:
-            self._update_sighting(beacon.sender, beacon.fix, self._clock.time_s(beacon.tick))
+            self._update_sighting(peer, beacon.fix, self._clock.time_s(beacon.tick))
         if beacon.asks:
-            self._requests[beacon.sender] = beacon.tick
+            self._requests[peer] = beacon.tick
         if self._tick == self._peers.tick:  # or else `find_neighbours` is about to answer, with the new tick's fix
             self._answer_requests()
         return None
+
+    def _update_lag(self, peer: int, lag_s: float) -> None:
+        """The first beacons of a node that has just started are far behind, and say nothing of the link."""
+        if lag_s < max(1.0, self._clock.period_s):
+            smoothed_s = self.lags_s.get(peer, lag_s)
+            self.lags_s[peer] = smoothed_s + LAG_SMOOTHING * (lag_s - smoothed_s)
 
     def _update_sighting(self, peer: int, fix: Fix, sent_s: float) -> None:
         """A delayed beacon never replaces one of a later tick."""
@@ -63,18 +82,7 @@ class Beacons:
         self._send([peer for peer in askers if peer not in self._told], asks=False)
 
     def _send(self, receivers: list[int], asks: bool) -> None:
-        if not receivers:
-            return
-        self._told.update(receivers)
-        elapsed = self._clock.ticks(time.monotonic()) - self._tick
-        beacon = wire.Beacon(
-            sender=self._channel.agent,
-            boot=self._channel.boot,
-            tick=self._tick,
-            position=self._peers.own_position,
-            elapsed=min(max(0.0, elapsed), wire.MAX_ELAPSED),
-            asks=asks,
-            fix=self._fix,
-            fingerprint=self._channel.fingerprint,
-        )
-        self._channel.send(beacon, receivers)
+        if receivers:
+            self._told.update(receivers)
+            elapsed = max(0.0, self._clock.ticks(time.monotonic()) - self._tick)
+            self._channel.send(wire.Beacon(self._tick, self._peers.own_position, elapsed, asks, self._fix), receivers)

@@ -1,4 +1,4 @@
-"""Why a frame was not used."""
+"""Why a datagram was not used."""
 
 from enum import Enum
 
@@ -6,8 +6,12 @@ from enum import Enum
 class DropCause(Enum):
     """The values are keys of `Health.dropped`, and so appear in flight records and in `--json`."""
 
+    UNAUTHENTIC = "unauthentic"
+    """No member sealed the datagram for this node in their present session."""
+    REPLAYED = "replayed"
+    """The sealed datagram has been opened before, or is too old to tell."""
     MALFORMED = "malformed"
-    """The frame does not decode, or its message has the wrong length, exchange or group."""
+    """The frame does not decode, or its message has the wrong length or exchange."""
     OVERSIZED = "oversized"
     """The frame is longer than any of this policy's."""
     FOREIGN = "foreign"
@@ -22,4 +26,4 @@ class DropCause(Enum):
     RADIO = "radio"
     """The radio model lost the frame."""
     UNSENT = "unsent"
-    """The transport could not take the frame."""
+    """The transport could not take the datagram."""

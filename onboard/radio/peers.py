@@ -1,6 +1,7 @@
 """The table of peers: where each was last heard to be, who is inside R_com, and whom to ask again."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ..node.vehicle import MAX_COORDINATE, Sensing, Sighting
@@ -11,7 +12,11 @@ from .wire import Position
 ROUNDING_CELLS = 1.5
 """Positions are whole cells, so a move can look longer than it was by a cell's diagonal."""
 MAX_UNANSWERED = 8
-"""A peer that leaves this many requests in a row unanswered is asked only now and then."""
+"""A peer that leaves this many requests in a row unanswered is silent."""
+SEARCH_S = 30.0
+"""For this long, one of a pair that has fallen silent asks the other at each tick, so that a link is used at once."""
+RETRY_S = 0.5
+"""After that, a silent peer is asked this often."""
 FAR_AWAY = (-MAX_COORDINATE, -MAX_COORDINATE)
 """A position that is nobody's neighbour, and in nobody's observation."""
 
@@ -24,8 +29,8 @@ class _Location(NamedTuple):
 class PeerTable:
     """What a node knows of the others. Positions are in the world's units, and sightings in metres."""
 
-    def __init__(self, world: WorldSpec, peers: list[int], retry_ticks: int) -> None:
-        """A peer that has stopped answering is asked once in `retry_ticks`."""
+    def __init__(self, world: WorldSpec, agent: int, members: int, rate_hz: float, sight: float = 0.0) -> None:
+        """`sight` is how far an observation shows the peers, if the node makes it from their beacons."""
         self.tick = -1
         """The tick that this node has begun."""
         self.own_position: Position = (0.0, 0.0)
@@ -36,10 +41,14 @@ class PeerTable:
         self.foreign_sightings: dict[int, Sighting] = {}
         """The same for nodes of another swarm, rate or map, by boot id. They are only there to be avoided."""
         self._world = world
-        self._peers = peers
-        self._retry_ticks = retry_ticks
+        self._agent = agent
+        self._peers = [peer for peer in range(members) if peer != agent]
+        self._reach = max(world.r_com, sight)
+        self._search_ticks = SEARCH_S * rate_hz
+        self._retry_ticks = max(1, int(RETRY_S * rate_hz))
+        self._heard: set[int] = set()
         self._locations: dict[int, _Location] = {}
-        self._unanswered = dict.fromkeys(peers, 0)
+        self._unanswered = dict.fromkeys(self._peers, 0)
         self._given_neighbours: list[int] | None = None
         self._episode = -1
         self._episode_first_tick = 0
@@ -56,6 +65,7 @@ class PeerTable:
             self._locations.clear()
 
     def update_position(self, peer: int, tick: int, position: Position) -> None:
+        self._heard.add(peer)
         self._unanswered[peer] = 0
         known = self._locations.get(peer)
         if tick >= (known.tick if known else self._episode_first_tick):
@@ -66,13 +76,12 @@ class PeerTable:
     def update_boot(self, peer: int, boot: int) -> None:
         self._boots[peer] = boot
 
-    def choose_peers_to_ask(self) -> list[int]:
+    def choose_peers_to_ask(self, far_peers: Collection[int] | None = None) -> list[int]:
         """Choose whom to ask for a beacon at this tick, and whose answer to wait for.
 
         A peer is asked once it could have flown to within a tick of R_com. So far peers are asked rarely, and no
-        neighbour is found late.
+        neighbour is found late. If `far_peers` is given, separation needs a beacon from every peer that is not in it.
         """
-        world = self._world
         asked = []
         self.awaited = set()
         for peer in self._peers:
@@ -80,16 +89,23 @@ class PeerTable:
             if known and known.tick >= self.tick:
                 continue
             least_distance = self._least_distance(known) if known else -math.inf
-            if least_distance > world.r_com + world.top_speed:
+            could_conflict = far_peers is not None and peer not in far_peers
+            if least_distance > self._reach + self._world.top_speed and not could_conflict:
                 continue
             unanswered = self._unanswered[peer]
             self._unanswered[peer] += 1
-            # A member that is silent may be the foreign node, which needs a beacon at every tick to avoid this UAV.
-            if unanswered < MAX_UNANSWERED or self.foreign_sightings or (self.tick + peer) % self._retry_ticks == 0:
+            if unanswered < MAX_UNANSWERED or self._is_turn_of_silent(peer):
                 asked.append(peer)
-            if least_distance <= world.r_com and unanswered <= MAX_AGE_TICKS:
+            if least_distance <= self._reach and unanswered <= MAX_AGE_TICKS:
                 self.awaited.add(peer)
         return asked
+
+    def _is_turn_of_silent(self, peer: int) -> bool:
+        if self.foreign_sightings:  # the peer may be the foreign node, which needs a beacon to avoid this UAV
+            return True
+        if self._retry_ticks > 1 and peer in self._heard and self._unanswered[peer] < self._search_ticks:
+            return self.tick % 2 == (peer > self._agent)
+        return (self.tick + peer) % self._retry_ticks == 0
 
     def _least_distance(self, known: _Location) -> float:
         """How near a peer would be by now, had it flown straight here at top speed."""
@@ -107,6 +123,14 @@ class PeerTable:
             if self.tick - tick <= MAX_AGE_TICKS and world.distance(self.own_position, position) <= world.r_com
         ]
 
+    def possible_neighbours(self) -> set[int]:
+        """The awaited peers that were last seen within a tick's flight of R_com."""
+        if self._given_neighbours is not None:
+            return set()
+        world = self._world
+        near = world.r_com + min(world.top_speed, world.r_com)
+        return {peer for peer in self.awaited if world.distance(self.own_position, self.position(peer)) <= near}
+
     def position(self, peer: int) -> Position:
         """The last position that a peer gave."""
         known = self._locations.get(peer)
@@ -114,7 +138,7 @@ class PeerTable:
 
     def answering(self) -> list[int]:
         """The peers, near or far, that have been heard and have not stopped answering."""
-        return sorted(peer for peer in self._locations if self._unanswered[peer] < MAX_UNANSWERED)
+        return sorted(peer for peer in self._heard if self._unanswered[peer] < MAX_UNANSWERED)
 
     def is_members_boot(self, boot: int) -> bool:
         return boot in self._boots.values()

@@ -1,16 +1,18 @@
-"""The contract of a transport, which carries bytes between the members of a swarm."""
+"""The contract of a transport, which carries datagrams between the members of a swarm."""
 
 from typing import Protocol
 
+GROUND_STATION = 0xFFFF
+"""The number by which a transport knows the operator's ground station. The members have their agent numbers."""
+DEFAULT_MTU_BYTES = 1200
+"""The longest datagram that a node sends over UDP. With its IP headers it fits any Wi-Fi, mesh or VPN link whole."""
+
 
 class Transport(Protocol):
-    """A frame arrives whole or not at all. In real time a transport may lose, repeat and reorder frames.
+    """A transport may lose, repeat, reorder and damage datagrams, and anyone may read them or add more."""
 
-    Lockstep has no deadlines, so there a transport must deliver every frame, and may block until it can.
-    """
+    def send(self, peer: int, datagram: bytes) -> bool:
+        """Send a datagram to this peer, without waiting for the link. Returns False if it could not be taken."""
 
-    def send(self, peer: int, frame: bytes) -> bool:
-        """Send a frame to the member with this agent number. Returns False if the frame could not be taken."""
-
-    def receive(self, timeout_s: float | None) -> bytes | None:
-        """Return the next frame from any peer, or None if none comes in time. A timeout of None waits for ever."""
+    def receive(self, timeout_s: float) -> bytes | None:
+        """Return the next datagram from any peer, or None if none comes in time."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from ..controllers.contract import STALE_POSITION_S, Motion
+from ..controllers.contract import SETPOINT_PERIOD_S, STALE_POSITION_S, Motion
 from ..node.vehicle import Sighting
 from .airspace import Airspace
 from .braking import DRIFT_M, Braking
@@ -76,8 +76,9 @@ class Separation:
     def __init__(self, space: Airspace, agent: int) -> None:
         self._space = space
         self.layer_m = space.layer_m(agent)
+        self._braking_m = Braking(space).distance_m(space.top_speed_mps)
         # Both UAVs may drift, and the other needs room to brake too.
-        self._clearance_m = space.separation_m + 2 * DRIFT_M + Braking(space).distance_m(space.top_speed_mps)
+        self._clearance_m = space.separation_m + 2 * DRIFT_M + self._braking_m
 
     def discs(self, own: Motion, others: Iterable[OtherUav], now_s: float) -> list[Disc]:
         """One for each UAV that is not kept away by its height."""
@@ -86,9 +87,8 @@ class Separation:
             if not other.airborne:
                 continue
             if other.layer_m is None or self._overlap((own.height_m, self.layer_m), (other.height_m, other.layer_m)):
-                errors_m = self._space.error_m + max(self._space.error_m, other.error_m)
                 reach_m = self._top_speed_mps(other) * (now_s - other.time_s + STALE_POSITION_S)
-                discs.append(Disc(other.position - own.position, errors_m + reach_m))
+                discs.append(Disc(other.position - own.position, self._errors_m(other) + reach_m))
         return discs
 
     def blocks(self, discs: Iterable[Disc], run: complex) -> bool:
@@ -127,8 +127,27 @@ class Separation:
                 found.append(other)
         return found
 
+    def time_to_conflict_s(self, own: Motion, other: OtherUav, now_s: float) -> float:
+        """The least time until this UAV could have to give way to the other, if no further beacon comes.
+
+        A person may have taken the other over since its last beacon, so it is taken to fly straight here at
+        `manual_speed_mps`, at any height.
+        """
+        others_mps = self._top_speed_mps(other._replace(layer_m=None))
+        own_mps = max(self._space.top_speed_mps, abs(own.velocity))
+        radius_m = self._errors_m(other) + others_mps * (now_s - other.time_s + STALE_POSITION_S)
+        gap_m = abs(other.position - own.position) - radius_m - self._clearance_m - self._braking_m
+        return gap_m / (others_mps + own_mps)
+
+    def needs_beacon(self, own: Motion, other: OtherUav, now_s: float, look_ahead_s: float = 0.0) -> bool:
+        """Whether the next tick's beacon could come too late. A landing looks further ahead."""
+        return self.time_to_conflict_s(own, other, now_s) <= self._space.tick_s + SETPOINT_PERIOD_S + look_ahead_s
+
     def is_silent(self, other: OtherUav, now_s: float) -> bool:
         return now_s - other.time_s > SILENT_TICKS * self._space.tick_s
+
+    def _errors_m(self, other: OtherUav) -> float:
+        return self._space.error_m + max(self._space.error_m, other.error_m)
 
     def _top_speed_mps(self, other: OtherUav) -> float:
         if other.layer_m is None:

@@ -26,9 +26,6 @@ class GroundUserReport(Struct, frozen=True):
     """Any number of the sender's. It goes into the flight record."""
 
 
-Report = GroundUserReport
-
-
 class GroundUserSensor:
     def __init__(self, path: Path, space: Airspace) -> None:
         self._space = space

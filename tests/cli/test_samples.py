@@ -6,7 +6,6 @@ from shell import ROOT, covey_json, refusal
 
 from covey.deploy.fleet import read_fleet
 from covey.onboard.policy.message import Message
-from covey.onboard.radio import wire
 from covey.train import checkpoint
 
 
@@ -37,8 +36,5 @@ def test_a_run_of_a_newer_version_is_refused(sample):
     assert "format version 99" in refusal("view", "run", cwd=sample)
 
 
-def test_the_first_frames_of_the_wire_still_decode():
-    beacon = "970101020392cb4010000000000000cb4014000000000000cb3fe0000000000000c3"
-    letter = "94020292cb4010000000000000cb401400000000000096a2616201000300c40178"
-    assert wire.decode(bytes.fromhex(beacon)) == wire.BeaconV1(1, 2, 3, (4, 5), 0.5, True)
-    assert wire.decode(bytes.fromhex(letter)) == wire.MessagePacket(2, (4, 5), Message("ab", 1, 0, 3, 0, b"x"))
+def test_a_message_as_the_first_release_wrote_it_still_decodes():
+    assert Message.from_bytes(bytes.fromhex("96a2616201000300c40178")) == Message("ab", 1, 0, 3, 0, b"x")

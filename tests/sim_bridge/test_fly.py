@@ -91,6 +91,7 @@ def test_every_flag_of_the_command_is_a_keyword():
         ({"rate": "20"}, "rate cannot be '20'"),
         ({"loss": 30}, "Write 0.3 for 30%"),
         ({"backend": "onnx"}, "Unknown back end 'onnx'"),
+        ({"link": "tcp"}, "Unknown link 'tcp'"),
         ({"vehicle": "mavlnk"}, "Did you mean 'mavlink'"),
         ({"vehicle": "mavlink", "autopilot": "betaflight"}, "Choose from: ardupilot, px4"),
         ({"vehicle": "mavlink", "wind": float("nan")}, "wind cannot be nan"),

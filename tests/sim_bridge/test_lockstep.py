@@ -1,20 +1,24 @@
 """Lockstep flights, which must equal the torch network and `covey eval`."""
 
+import contextlib
 import json
 
+import msgspec
 import numpy as np
 import pytest
 from handmade_policy import handmade
 from policies import torch_episode, untrained
-from shell import covey_json, start
+from shell import ROOT, covey_json, start
 from tapped_swarm import TappedSwarm
-from toy_worlds import Cue, Mixed, Placed, Tethered
+from toy_worlds import Cue, Mixed, Placed, Tethered, huddle
 
 from covey.onboard import CoveyError
 from covey.onboard.node import bridge_link
+from covey.onboard.node.swarm_file import Member, OwnTransport, Swarm
 from covey.onboard.policy.fastest import load_for_flight
 from covey.onboard.policy.world_spec import HOLD, Group
 from covey.onboard.radio import wire
+from covey.onboard.radio.keys import make_key
 from covey.onboard.radio.model import Radio
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.schema import node_folder
@@ -27,10 +31,10 @@ pytestmark = pytest.mark.slow
 DRIFTERS = [(0.5, 0.5), (0.55, 0.5), (0.5, 0.56), (0.58, 0.57), (0.44, 0.45)]
 
 
-def neighbour_counts(policies, new_world, episodes, radio, out):
+def neighbour_counts(policies, new_world, episodes, radio, out, link="local"):
     """Fly, check every node against the torch network and against `eval`, and return [agents, ticks]."""
     network, policy = policies
-    flight = fly_on_bridge(policy, new_world(), episodes, radio, out=out)
+    flight = fly_on_bridge(policy, new_world(), episodes, radio, out=out, link=link)
     agents = new_world().spec.agents
     records = [[step.record for step in read_node(node_folder(out, agent))] for agent in range(agents)]
     for episode in range(episodes):
@@ -69,6 +73,33 @@ def test_nodes_eval_and_training_lose_and_delay_the_same_messages(random_policy,
     assert neighbour_counts(random_policy, lambda: Placed(DRIFTERS, 60), 2, radio, tmp_path).any()
 
 
+def test_sealed_datagrams_give_the_same_flight(random_policy, tmp_path):
+    radio = Radio(loss=0.3, delay=0.3, seed=1)
+    assert neighbour_counts(random_policy, lambda: Placed(DRIFTERS, 40), 2, radio, tmp_path, link="udp").any()
+
+
+def test_a_datagram_that_is_really_lost_is_asked_for_again(random_policy, tmp_path):
+    """The nodes talk over a radio of the user's own, which loses a third of everything and carries 150 bytes."""
+    radio = Radio(loss=0.2, delay=0.3, seed=2)
+    policy = random_policy[1]
+    keys = [make_key(tmp_path / f"{agent}.key") for agent in range(3)]
+    transport = OwnTransport(f"{ROOT}/tests/support/lossy_radio:LossyRadio", 150, settings={"folder": str(tmp_path)})
+    members = tuple(Member(key=key) for key in keys)
+    swarm = Swarm(1, "policy.covey", Member(f"ipc://{tmp_path}/bridge"), members, radio=radio, transport=transport)
+    (tmp_path / "policy.covey").write_bytes(policy.file.content)
+    (tmp_path / "swarm.toml").write_bytes(msgspec.toml.encode(swarm))
+    with contextlib.ExitStack() as stack:
+        listening = stack.enter_context(contextlib.closing(bridge.Bridge(swarm, policy.id)))
+        for agent in range(3):
+            node = start("node", tmp_path / "swarm.toml", "--agent", agent, "--key", tmp_path / f"{agent}.key")
+            stack.enter_context(node)
+            stack.callback(node.kill)
+        flight = play_world(listening, swarm, huddle(3, 8), 2)
+    assert flight.health.messages_used > 100
+    played = play_episodes(policy, lambda: huddle(3, 8), 2, radio)
+    np.testing.assert_allclose(flight.scores["reward"], played["reward"], rtol=1e-9)
+
+
 def test_lockstep_never_waits_for_a_lost_message(random_policy, tmp_path):
     assert not neighbour_counts(random_policy, lambda: Tethered(DRIFTERS[:2], 400), 1, Radio(loss=1), tmp_path).any()
 
@@ -95,8 +126,9 @@ def test_messages_go_only_to_neighbours_and_never_through_the_bridge(random_poli
             rig.start(agent)
         play_world(rig.bridge, rig.swarm, Placed(DRIFTERS, 60), 1)
         truth = [record for _, record in read_world(rig.folder / "world")]
-    assert all(isinstance(packet, wire.MessagePacket) for _, packet in rig.carried)
-    sent = sorted((p.message.tick, p.message.exchange, p.message.sender, receiver) for receiver, p in rig.carried)
+    messages = {each for each in rig.carried if not isinstance(each[2], wire.Resend)}  # a busy machine causes those
+    assert all(isinstance(packet, wire.MessagePacket) for _, _, packet in messages)
+    sent = sorted((packet.tick, packet.exchange, sender, receiver) for sender, receiver, packet in messages)
     in_range = [
         (record.tick, exchange, a, b)
         for record in truth
@@ -107,7 +139,7 @@ def test_messages_go_only_to_neighbours_and_never_through_the_bridge(random_poli
     assert 0 < len(sent) < 60 * 2 * 20
     through_bridge = b"".join(frames)
     assert len(frames) > 600
-    assert not any(packet.message.payload in through_bridge for _, packet in rig.carried)
+    assert not any(packet.payload in through_bridge for _, _, packet in messages)
 
 
 def test_a_non_finite_observation_holds_that_uav_and_enters_no_state_or_message(random_policy, tmp_path):
@@ -149,7 +181,7 @@ def test_a_policy_unlike_hgrn_flies_as_eval_plays_it_on_a_bad_radio(choice, tmp_
     [
         ("sample", {"actions": 5, "action_counts": (2, 3)}, [HOLD, HOLD]),
         ("continuous", {"actions": 2, "continuous": True}, [0, 0]),
-        ("direct", {"actions": 2, "continuous": True, "action_bounds": ((0, 1), (-3, 1))}, [0.5, -1]),
+        ("direct", {"actions": 2, "continuous": True, "action_bounds": ((0, 1), (-3, 1))}, [0, 0]),
     ],
 )
 def test_vector_actions_reach_the_world_as_in_eval(choice, action_space, holding_action):

@@ -65,9 +65,9 @@ def test_nodes_find_their_neighbours_by_beacons_and_ignore_the_wall_clock(random
     assert flight.holds < 15
 
     exchanged = {
-        (p.message.tick, p.message.sender, receiver)
-        for receiver, p in rig.carried
-        if isinstance(p, wire.MessagePacket) and p.message.tick >= PAUSE_TICKS
+        (packet.tick, sender, receiver)
+        for sender, receiver, packet in rig.carried
+        if isinstance(packet, wire.MessagePacket) and packet.tick >= PAUSE_TICKS
     }
     in_range = {
         (tick, a, b)
@@ -79,7 +79,7 @@ def test_nodes_find_their_neighbours_by_beacons_and_ignore_the_wall_clock(random
     assert len(in_range) > 50
     assert len(exchanged ^ in_range) <= 0.05 * len(in_range)
     assert flight.health.messages_fresh > 0.9 * flight.health.messages_used
-    far_beacons = sum(receiver == 4 for receiver, _ in rig.carried)
+    far_beacons = sum(receiver == 4 for _, receiver, _ in rig.carried)
     assert 0 < far_beacons < 0.2 * 4 * 66
 
 

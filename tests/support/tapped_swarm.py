@@ -2,19 +2,20 @@
 
 import contextlib
 import os
+import select
 import subprocess
 import tempfile
 import threading
 from pathlib import Path
 
 import msgspec
-import zmq
 from shell import COVEY
 
 from covey.onboard.node.swarm_file import Member, Swarm
 from covey.onboard.node.vehicle import Sensing
 from covey.onboard.radio import wire
-from covey.onboard.radio.sockets import Sockets
+from covey.onboard.radio.identity import IDENTITY_BYTES, Identity
+from covey.onboard.radio.pipe_transport import PipeTransport
 from covey.onboard.record.reader import read_node
 from covey.onboard.record.schema import node_folder, segments
 from covey.sim_bridge.bridge import Bridge
@@ -23,7 +24,7 @@ from covey.sim_bridge.bridge import Bridge
 class TappedSwarm(contextlib.ExitStack):
     """The members' addresses are relative paths, and each node runs in a folder of its own.
 
-    There its own address is its real socket, and every other member's is a link to the test's tap for that member.
+    There its own address is its real pipe, and every other member's is a link to the test's tap for that member.
     """
 
     def __init__(self, policy, agents, rate_hz=None):
@@ -37,14 +38,17 @@ class TappedSwarm(contextlib.ExitStack):
             self._home(agent).mkdir()
             for peer in set(range(agents)) - {agent}:
                 (self._home(agent) / f"member{peer}").symlink_to(self.folder / f"tap{peer}")
-        sockets = self.enter_context(contextlib.closing(Sockets(self.swarm, bridge)))
-        self.bridge = Bridge(sockets, self.swarm, policy.id)
+        self.bridge = self.enter_context(contextlib.closing(Bridge(self.swarm, policy.id)))
         self.carried = []
-        """Each (receiver, packet) that was passed on."""
+        """Each (sender, receiver, packet) that was passed on."""
         self.cut = lambda sender, receiver: False
         self.processes = {}
         self.ticks = 0
         self._closing = threading.Event()
+        pipes = {agent: self._home(agent) / f"member{agent}" for agent in range(agents)}
+        self._taps = [PipeTransport(self.folder / f"tap{agent}", pipes, not rate_hz) for agent in range(agents)]
+        for tap in self._taps:
+            self.callback(tap.close)
         thread = threading.Thread(target=self._carry)
         thread.start()
         self.callback(thread.join)
@@ -80,25 +84,10 @@ class TappedSwarm(contextlib.ExitStack):
         return self.folder / f"home{agent}"
 
     def _carry(self):
-        patience_ms = 0 if self.swarm.rate_hz else 5000
-        with zmq.Context() as context:
-            context.linger = 0
-            poller = zmq.Poller()
-            onward = {}
-            for agent in range(len(self.swarm.members)):
-                tap = context.socket(zmq.PULL)
-                tap.bind(f"ipc://{self.folder}/tap{agent}")
-                poller.register(tap, zmq.POLLIN)
-                push = context.socket(zmq.PUSH)
-                push.immediate = 1
-                push.connect(f"ipc://{self._home(agent)}/member{agent}")
-                onward[tap] = (agent, push)
-            while not self._closing.is_set():
-                for tap, _ in poller.poll(50):
-                    receiver, push = onward[tap]
-                    frame = tap.recv()
-                    packet = wire.decode(frame)
-                    if not self.cut(packet.sender, receiver) and push.poll(patience_ms, zmq.POLLOUT):
-                        self.carried.append((receiver, packet))
-                        push.send(frame)
-            context.destroy()
+        while not self._closing.is_set():
+            select.select([tap._incoming for tap in self._taps], [], [], 0.05)
+            for receiver, tap in enumerate(self._taps):
+                while datagram := tap.receive(0):
+                    sender = Identity.from_bytes(datagram[:IDENTITY_BYTES]).agent
+                    if not self.cut(sender, receiver) and tap.send(receiver, datagram):
+                        self.carried.append((sender, receiver, wire.decode(datagram[IDENTITY_BYTES:])))

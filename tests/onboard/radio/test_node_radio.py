@@ -1,31 +1,25 @@
-"""One node's radio, on real sockets, with the test as its peers."""
+"""One node's radio, with the test as its peers. Its links have no keys, so that the test can write any frame."""
 
-import contextlib
 import math
-import tempfile
 import time
 
-import msgpack
 import numpy as np
 import pytest
-import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from radio_bench import HERE, SLOW_HZ, Air
 
 from covey.onboard.node.swarm_file import Member, Swarm
-from covey.onboard.node.vehicle import Fix, Health, Sensing
-from covey.onboard.policy.message import Message
+from covey.onboard.node.vehicle import Fix, Sensing
 from covey.onboard.radio import foreign_nodes, wire
-from covey.onboard.radio.node_radio import NodeRadio
+from covey.onboard.radio.identity import IDENTITY_BYTES, swarm_fingerprint
+from covey.onboard.radio.model import MAX_AGE_TICKS, Radio
+from covey.onboard.radio.parts import split
 from covey.onboard.radio.peers import FAR_AWAY, MAX_UNANSWERED
-from covey.onboard.radio.sockets import Sockets
-from covey.onboard.radio.zmq_transport import ZmqTransport
 from covey.onboard.safety.airspace import Airspace
 
 NOW = 50
-HERE = (100.0, 100.0)
-SLOW_HZ = 0.01
 AIRBORNE = Fix(1.0, 2.0, 10.0, airborne=True, node_in_control=True)
 MAP = Airspace(origin=(47.0, 8.0))
 
@@ -33,40 +27,36 @@ MAP = Airspace(origin=(47.0, 8.0))
 class RadioUnderTest:
     """Agent 0 of three, at tick NOW. By default its ticks last 100 s."""
 
-    def __init__(self, policy, folder, rate_hz=SLOW_HZ, airspace=None):
-        members = tuple(Member(f"ipc://{folder}/{agent}") for agent in range(3))
-        self.swarm = Swarm(1, "", None, members, rate_hz, map=airspace)
-        self.fingerprint = wire.swarm_fingerprint(self.swarm)
-        self.sockets = Sockets(self.swarm, members[0])
-        self.health = Health()
-        self.radio = NodeRadio(ZmqTransport(self.sockets, self.swarm, 0), self.swarm, policy, 0, 1, self.health)
+    def __init__(self, policy, rate_hz=SLOW_HZ, **changes):
+        members = tuple(Member(f"ipc://{agent}") for agent in range(3))
+        self.swarm = Swarm(1, "", None, members, rate_hz, **changes)
+        self.air = Air()
+        self.radio = self.air.boot(self.swarm, policy, 0)
         self.peers = self.radio.peers
         self.begin_tick(0)
         self.radio.clock.follow(NOW, time.monotonic())
         self.begin_tick(NOW)
-        self.push = self.sockets.connect(zmq.PUSH, members[0])
         self.own_message = policy.pilot(0).observe(np.zeros(1613), tick=NOW)
 
     def begin_tick(self, tick, fix=None, episode=0):
         self.radio.find_neighbours(tick, Sensing(episode, tick, HERE, None, fix=fix), time.monotonic())
 
-    def message(self, boot=7, position=HERE, fingerprint=None, **changes):
-        message = replace(self.own_message, **{"sender": 1} | changes)
-        return wire.encode(wire.MessagePacket(boot, position, message, fingerprint or self.fingerprint))
+    def datagram(self, frame, **identity):
+        return replace(self.radio.links.identity, **{"agent": 1, "boot": 7} | identity).to_bytes() + frame
 
-    def beacon(self, sender, tick, **changes):
-        beacon = wire.Beacon(sender, 7, tick, HERE, 0.0, False, None, self.fingerprint)
-        return wire.encode(replace(beacon, **changes))
+    def message(self, tick=NOW, exchange=0, position=HERE, payload=None, **identity):
+        payload = self.own_message.payload if payload is None else payload
+        return self.datagram(wire.MessagePacket(tick, exchange, position, payload).to_bytes(), **identity)
 
-    def deliver(self, *frames):
-        """Returns the drops by cause. A stranger's frame marks the end."""
-        for frame in [*frames, self.message(sender=99)]:
-            self.push.send(frame)
-        self.radio.channel.listen(lambda: "stranger" in self.health.dropped, time.monotonic() + 60)
-        dropped = self.health.dropped
-        self.health.dropped = {}
-        assert dropped.pop("stranger") == 1
-        return dropped
+    def beacon(self, agent, tick, position=HERE, elapsed=0.0, asks=False, fix=None, **identity):
+        return self.datagram(wire.Beacon(tick, position, elapsed, asks, fix).to_bytes(), agent=agent, **identity)
+
+    def deliver(self, *datagrams):
+        """Returns the drops by cause."""
+        self.radio.health.dropped = {}
+        for datagram in datagrams:
+            self.radio.channel.deliver(datagram)
+        return self.radio.health.dropped
 
     def exchange(self):
         return self.radio.exchange.send_and_collect(self.own_message, time.monotonic())
@@ -77,27 +67,14 @@ class RadioUnderTest:
     def clock_reading(self):
         return self.radio.clock.ticks(time.monotonic())
 
-    def frames_sent_to(self, peer):
-        """All that the node has sent to this peer, which has not been listening so far."""
-        self.radio.channel.send("end", [peer])
-        with contextlib.closing(Sockets(self.swarm, self.swarm.members[peer])) as sockets:
-            listener = sockets.listen(zmq.PULL)
-            listener.rcvtimeo = 60_000
-            return list(iter(listener.recv, wire.encode("end")))
-
-
-@contextlib.contextmanager
-def radio_under_test(policy, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        node = RadioUnderTest(policy, folder, **options)
-        with contextlib.closing(node.sockets):
-            yield node
+    def packets_sent_to(self, peer):
+        return [wire.decode(datagram[IDENTITY_BYTES:]) for datagram in self.air.queues[peer]]
 
 
 @pytest.fixture
-def node(shipped):
-    with radio_under_test(shipped) as node:
-        yield node
+def node(random_policy):
+    """Its policy's messages are float32."""
+    return RadioUnderTest(random_policy[1])
 
 
 def test_bad_messages_are_dropped_counted_by_cause_and_never_used(node):
@@ -106,39 +83,42 @@ def test_bad_messages_are_dropped_counted_by_cause_and_never_used(node):
         "malformed": [
             b"",
             b"\xc1",
+            node.datagram(b""),
             node.message()[:-3],
             node.message(payload=b"1234"),
             node.message(exchange=2),
-            node.message(group=1),
             node.beacon(1, NOW, position=(math.nan, 0)),
+            node.beacon(1, NOW, fix=replace(AIRBORNE, height_m=math.inf)),
+            node.datagram(wire.Resend(NOW, 0).to_bytes()),  # real time sends nothing again
         ],
-        "oversized": [bytes(5000)],
+        "oversized": [node.message(payload=bytes(5000)), node.datagram(split(bytes(2 << 20), 1000)[0])],
         "future": [node.message(tick=NOW + 2), node.beacon(1, 2**47)],
         "old": [node.message(tick=NOW - 3)],
         "other_policy": [node.message(policy="0" * 16)],
-        "foreign": [node.message(fingerprint=node.fingerprint ^ 1)],
+        "foreign": [node.message(fingerprint=1)],
+        "stranger": [node.message(agent=0), node.message(agent=99)],
         "not_finite": [node.message(payload=not_a_number)],
     }
     node.deliver(node.beacon(1, NOW))
-    for cause, frames in cases.items():
-        assert node.deliver(*frames) == {cause: len(frames)}
+    for cause, datagrams in cases.items():
+        assert node.deliver(*datagrams) == {cause: len(datagrams)}
     assert node.heard() == []
-    assert node.deliver(node.message(sender=2), node.message(sender=2)) == {"repeated": 1}
-    assert node.deliver(node.message(sender=2, boot=8)) == {}
+    assert node.deliver(node.message(agent=2), node.message(agent=2)) == {"repeated": 1}
+    assert node.deliver(node.message(agent=2, boot=8)) == {}
     assert node.heard() == [(2, NOW)]
 
 
-def test_a_frame_past_the_hard_limit_does_not_cut_its_sender_off_for_good(node):
-    node.push.send(bytes(2 << 20))
-    deadline = time.monotonic() + 60
-    while not node.heard() and time.monotonic() < deadline:
-        node.push.send(node.message())
-        node.radio.channel.listen(lambda: False, time.monotonic() + 0.1)
-    assert node.heard() == [(1, NOW)]
+def test_a_split_message_is_used_only_once_every_part_has_come_in_any_order(node):
+    first, *others = [node.datagram(part) for part in split(node.message()[IDENTITY_BYTES:], 40)]
+    assert len(others) > 1
+    assert node.deliver(*reversed(others), others[0]) == {}
+    assert node.heard() == []
+    assert node.deliver(first) == {}
+    assert node.exchange()[0].payload == node.own_message.payload
 
 
 def test_the_newest_young_message_of_each_neighbour_is_used(node):
-    out_of_range = node.message(sender=2, position=(119.0, 100.0))
+    out_of_range = node.message(agent=2, position=(119.0, 100.0))
     node.deliver(node.message(tick=NOW - 2), node.message(tick=NOW + 1), out_of_range)
     assert node.heard() == [(1, NOW - 2)]
     node.deliver(node.message(tick=NOW - 1))
@@ -149,6 +129,15 @@ def test_the_newest_young_message_of_each_neighbour_is_used(node):
     assert node.heard() == []
 
 
+def test_a_peer_that_may_have_come_into_range_gets_the_message_although_its_beacon_was_lost(node):
+    node.deliver(node.beacon(1, NOW, position=(120.0, 100.0)), node.beacon(2, NOW, position=(160.0, 100.0)))
+    node.begin_tick(NOW + 1)
+    node.own_message = replace(node.own_message, tick=NOW + 1)
+    assert node.heard() == []
+    assert isinstance(node.packets_sent_to(1)[-1], wire.MessagePacket)
+    assert isinstance(node.packets_sent_to(2)[-1], wire.Beacon)
+
+
 def test_a_late_beacon_of_the_last_episode_gives_no_position(node):
     node.begin_tick(NOW + 1, episode=1)
     node.deliver(node.beacon(1, NOW))
@@ -156,46 +145,69 @@ def test_a_late_beacon_of_the_last_episode_gives_no_position(node):
 
 
 def test_a_member_with_another_policy_is_still_located_and_sets_the_clock(node):
-    assert node.deliver(node.beacon(1, NOW + 7, elapsed=0.5), node.message(policy="1" * 16)) == {"other_policy": 1}
+    assert node.deliver(node.beacon(1, NOW + 7, elapsed=0.5), node.message(NOW + 7, policy="1" * 16)) == {
+        "other_policy": 1
+    }
     assert node.peers.neighbours() == [1]
     assert NOW + 7.5 <= node.clock_reading() < NOW + 7.9  # to run ahead would run away
 
 
-def test_a_peer_that_takes_nothing_never_blocks_the_sender(node):
-    node.deliver(node.beacon(1, NOW))
-    for _ in range(200):
-        node.heard()
-    assert node.health.dropped["unsent"] > 100
+def test_a_fix_crosses_the_wire_to_the_centimetre_and_its_speed_and_error_never_shrink():
+    fix = Fix(-812.34, 4000.5, 47.5, True, False, 0.25, -47.3977123, 178.5456789, 1432.1, 12.341, 0.401)
+    heard = wire.decode(wire.Beacon(2**39, (3.0, 4.0), 0.37, True, fix).to_bytes())
+    assert (heard.tick, heard.position, heard.asks) == (2**39, (3, 4), True)
+    assert 0.369 < heard.elapsed <= 0.37
+    for name in Fix.__struct_fields__:
+        assert getattr(heard.fix, name) == pytest.approx(getattr(fix, name), abs=1e-7 if "itude" in name else 0.01)
+    assert heard.fix.speed_mps >= fix.speed_mps
+    assert heard.fix.error_m >= fix.error_m
 
 
-@pytest.mark.slow
+def test_the_radio_model_delivers_each_message_at_the_tick_that_it_gives(shipped):
+    radio = Radio(loss=0.3, delay=0.5, seed=4)
+    node = RadioUnderTest(shipped, radio=radio)
+    arrived_at = {}
+    node.radio.channel.subscribe(
+        wire.MessagePacket, lambda _, packet: arrived_at.update({packet.tick: node.peers.tick})
+    )
+    ticks = range(NOW, NOW + 200)
+    lost = 0
+    for tick in range(ticks.start, ticks.stop + MAX_AGE_TICKS):
+        node.begin_tick(tick)
+        if tick in ticks:
+            lost += node.deliver(node.message(tick)).get("radio", 0)
+    delays = {sent: radio.ticks_late(1, 0, sent, 0) for sent in ticks}
+    assert arrived_at == {sent: sent + delay for sent, delay in delays.items() if delay <= MAX_AGE_TICKS}
+    assert lost == 200 - len(arrived_at)
+    assert {0, 1, 2} < set(delays.values())
+
+
 def test_no_frame_crashes_a_node_or_makes_it_use_a_bad_message(node):
-    scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats()
-    leaves = scalars | st.text(max_size=3) | st.binary()
-    frames = [node.message(), node.beacon(2, NOW, fix=AIRBORNE), beacon_v1(2, NOW)]
+    samples = [
+        node.message(),
+        node.beacon(2, NOW, asks=True, fix=AIRBORNE),
+        node.beacon(2, NOW, fix=AIRBORNE, fingerprint=1),
+        node.datagram(wire.Resend(NOW, 0).to_bytes()),
+        node.datagram(wire.Relay((b"abcd", b"efgh"), True, b"sealed").to_bytes()),
+        *(node.datagram(part) for part in split(node.message()[IDENTITY_BYTES:], 250)),
+    ]
     node.begin_tick(NOW, AIRBORNE)
+    causes = set()
 
-    @given(st.sampled_from(frames), st.integers(0, 8), st.integers(0, 5), leaves | st.lists(leaves), st.binary())
-    def check(sample, field, inner_field, value, noise):
-        packet = msgpack.unpackb(sample)
-        field %= len(packet)
-        if isinstance(packet[field], list):
-            packet[field][inner_field % len(packet[field])] = value
-        else:
-            packet[field] = value
-        for frame in msgpack.packb(packet), noise, node.message()[: len(noise)] + noise:
-            node.radio.channel.deliver(frame)
+    @given(st.sampled_from(samples), st.integers(0, 70), st.binary(min_size=1, max_size=4), st.binary())
+    def check(sample, place, patch, noise):
+        node.radio.clock.restart(time.monotonic() - NOW / SLOW_HZ)  # a patched beacon may have moved it
+        patched = sample[:place] + patch + sample[place + len(patch) :]
+        causes.update(node.deliver(patched, sample[:place], sample[:place] + noise, noise, node.datagram(noise)))
+        node.begin_tick(NOW, AIRBORNE)
         for message in node.exchange():
-            assert isinstance(message, Message)
             assert len(message.payload) == len(node.own_message.payload)
+            assert np.isfinite(np.frombuffer(message.payload, np.float32)).all()
+        for sighting in [*node.peers.sightings.values(), *node.peers.foreign_sightings.values()]:
+            assert math.isfinite(sighting.time_s + sighting.fix.x_m + sighting.fix.y_m + sighting.fix.height_m)
 
     check()
-    assert node.health.dropped["malformed"] > 150
-
-
-def beacon_v1(sender, tick):
-    """A request as the first release writes it."""
-    return msgpack.packb([1, sender, 7, tick, list(HERE), 0.5, True, [1.0, 2.0, 10.0, True, True, 0.0]])
+    assert causes >= {"malformed", "foreign", "other_policy", "future", "repeated"}
 
 
 FOREIGN_SWARMS = {
@@ -209,53 +221,37 @@ FOREIGN_SWARMS = {
 }
 
 
-@pytest.mark.parametrize("difference", [*FOREIGN_SWARMS, "the first release"])
+@pytest.mark.parametrize("difference", FOREIGN_SWARMS)
 def test_a_foreign_node_is_only_there_to_be_avoided(shipped, difference):
-    with radio_under_test(shipped, airspace=MAP) as node:
-        if difference in FOREIGN_SWARMS:
-            fingerprint = wire.swarm_fingerprint(FOREIGN_SWARMS[difference](node.swarm))
-            beacon = node.beacon(1, 10**6, asks=True, fix=AIRBORNE, fingerprint=fingerprint)
-            message = node.message(fingerprint=fingerprint)
-        else:
-            beacon = beacon_v1(1, 10**6)
-            message = msgpack.packb(msgpack.unpackb(node.message())[:4])
-        before_s = time.monotonic()
-        assert node.deliver(beacon, message) == {"foreign": 2}
-        assert node.clock_reading() < NOW + 1
-        assert node.heard() == []
-        assert node.peers.neighbours() == node.peers.answering() == node.peers.take_new_boots() == []
-        assert node.peers.position(1) == FAR_AWAY
-        assert node.peers.sightings == {}
-        assert node.peers.foreign_sightings[7].fix == AIRBORNE
-        assert before_s <= node.peers.foreign_sightings[7].time_s <= time.monotonic()
+    node = RadioUnderTest(shipped, map=MAP)
+    fingerprint = swarm_fingerprint(FOREIGN_SWARMS[difference](node.swarm))
+    beacon = node.beacon(1, 10**6, asks=True, fix=AIRBORNE, fingerprint=fingerprint)
+    before_s = time.monotonic()
+    assert node.deliver(beacon, node.message(fingerprint=fingerprint)) == {"foreign": 2}
+    assert node.clock_reading() < NOW + 1
+    assert node.heard() == []
+    assert node.peers.neighbours() == node.peers.answering() == node.peers.take_new_boots() == []
+    assert node.peers.position(1) == FAR_AWAY
+    assert node.peers.sightings == {}
+    assert node.peers.foreign_sightings[7].fix == AIRBORNE
+    assert before_s <= node.peers.foreign_sightings[7].time_s <= time.monotonic()
 
 
 def test_boards_of_one_swarm_may_differ_in_their_policy_paths_back_end_and_addresses():
-    members = (Member("tcp://127.0.0.1:1", "a"), Member("tcp://127.0.0.1:2", "b"))
+    members = (Member("udp://127.0.0.1:1", "a"), Member("udp://127.0.0.1:2", "b"))
     swarm = Swarm(1, "a.covey", None, members, 10, map=MAP)
     moved = tuple(replace(member, address=member.address + "0", autopilot="/dev/ttyS0") for member in members)
     other = replace(swarm, policy="b.covey", record="records", backend="tensorrt", members=moved, rate_hz=10.0)
-    assert wire.swarm_fingerprint(other) == wire.swarm_fingerprint(swarm)
+    assert swarm_fingerprint(other) == swarm_fingerprint(swarm)
 
 
 def test_a_foreign_uav_is_told_where_this_one_is_at_every_tick(shipped):
-    with radio_under_test(shipped, rate_hz=10, airspace=MAP) as node:
-        node.deliver(node.beacon(0, 5, asks=True, fix=AIRBORNE, fingerprint=1))  # its number means nothing here
-        ticks = list(range(NOW + 1, NOW + 3 * MAX_UNANSWERED))
-        for tick in ticks:
-            node.begin_tick(tick, AIRBORNE)
-        beacons = [wire.decode(frame) for frame in node.frames_sent_to(2)]
-    assert [beacon.tick for beacon in beacons if beacon.fix == AIRBORNE] == ticks
-
-
-def test_a_node_of_the_first_release_gets_a_fix_but_neither_this_clock_nor_a_neighbour(node):
-    node.begin_tick(NOW, AIRBORNE)
-    node.deliver(beacon_v1(1, 3))
-    packets = [msgpack.unpackb(frame) for frame in node.frames_sent_to(1)]
-    ((_, sender, _, tick, position, elapsed, _, fix, *_),) = [packet for packet in packets if packet[0] in (1, 2)]
-    assert (sender, tick, elapsed) == (0, 3, 0)
-    assert math.dist(position, HERE) > 1e6
-    assert fix[:5] == [1.0, 2.0, 10.0, True, True]
+    node = RadioUnderTest(shipped, rate_hz=10, map=MAP)
+    node.deliver(node.beacon(0, 5, asks=True, fix=AIRBORNE, fingerprint=1))  # its number means nothing here
+    ticks = list(range(NOW + 1, NOW + 3 * MAX_UNANSWERED))
+    for tick in ticks:
+        node.begin_tick(tick, AIRBORNE)
+    assert [beacon.tick for beacon in node.packets_sent_to(2) if beacon.fix == AIRBORNE] == ticks
 
 
 def test_a_foreign_sighting_goes_only_when_its_node_restarts_or_is_switched_off_on_the_ground(node, monkeypatch):

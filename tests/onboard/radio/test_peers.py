@@ -36,7 +36,7 @@ def wandering_cells(agents, ticks, seed):
 def test_no_neighbour_is_found_late_and_far_peers_are_asked_rarely(shipped, seed):
     spec = shipped.manifest.world
     agents = range(12)
-    tables = [PeerTable(spec, [peer for peer in agents if peer != agent], 10) for agent in agents]
+    tables = [PeerTable(spec, agent, len(agents), rate_hz=20) for agent in agents]
     far_pairs = far_requests = meetings = 0
     for tick, cells in enumerate(wandering_cells(len(agents), 200, seed)):
         for table, cell in zip(tables, cells, strict=True):
@@ -59,3 +59,17 @@ def test_no_neighbour_is_found_late_and_far_peers_are_asked_rarely(shipped, seed
             meetings += len(truth)
     assert meetings > 100
     assert far_requests < 0.06 * far_pairs
+
+
+def test_a_pair_that_has_fallen_silent_tries_at_every_tick_and_after_long_only_now_and_then(shipped):
+    tables = [PeerTable(shipped.manifest.world, agent, 2, rate_hz=10) for agent in (0, 1)]
+    requests = []
+    for tick in range(400):
+        for agent, table in enumerate(tables):
+            table.begin_tick(tick, Sensing(0, tick, (5, 5), None))
+            if tick == 0:
+                table.update_position(1 - agent, tick, (5, 5))
+        requests.append(sum(len(table.choose_peers_to_ask()) for table in tables))
+    assert set(requests[10:300]) == {1}
+    assert sum(requests[350:]) == 2 * 10
+    assert tables[0].answering() == []
