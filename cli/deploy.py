@@ -9,7 +9,9 @@ from ..onboard.command_line import Commands, Handler, Parser, add_command, run, 
 from . import fleet_tables, output
 from .options import add_assume_disarmed, add_json, announce_sites
 
-SUMMARY = "Install a policy on a fleet of UAVs over SSH."
+SUMMARY = "Install a policy on a fleet of UAVs over SSH, and give it orders by radio."
+SSH_FIRST = "SSH, and the radio where that fails"
+RADIO_FIRST = "the radio, and SSH where that fails"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -41,6 +43,12 @@ def _add_commands(deploy: Parser) -> None:
         _add_names(parser, "--skip", "leave this vehicle out")
         return parser
 
+    def radio_command(name: str, summary: str, default_link: str, handler: Handler) -> Parser:
+        parser = fleet_command(name, summary, "--fleet lab.toml", handler)
+        meaning = f"how to reach the vehicles (default: auto, which is {default_link})"
+        parser.add_argument("--link", choices=["auto", "radio", "ssh"], default="auto", help=meaning)
+        return parser
+
     _add_fleet(command("init", "Write a fleet file to fill in.", "--fleet lab.toml", _init))
 
     example = "--target jetson --jetpack 6 --out payload.tar"
@@ -59,14 +67,12 @@ def _add_commands(deploy: Parser) -> None:
     flash.add_argument("--payload", type=Path, metavar="FILE.tar", help="from `deploy pack`; a POLICY replaces its own")
     flash.add_argument("--dry-run", action="store_true", help="only probe, and say what would be sent")
 
-    fleet_command(
-        "status", "Say whether the fleet is fit to fly. Exits with 1 on a no-go.", "--fleet lab.toml", _status
-    )
+    radio_command("status", "Say whether the fleet is fit to fly. Exits with 1 on a no-go.", SSH_FIRST, _status)
     add_assume_disarmed(fleet_command("rollback", "Go back to the previous release.", "--skip uav3", _rollback))
-    fleet_command("start", "Hand the airborne fleet to its policy.", "--fleet lab.toml", _start)
-    fleet_command("hold", "Stop every vehicle where it is.", "--fleet lab.toml", _hold)
+    radio_command("start", "Hand the airborne fleet to its policy.", SSH_FIRST, _start)
+    radio_command("hold", "Stop every vehicle where it is.", RADIO_FIRST, _hold)
 
-    land = fleet_command("land", "Land every vehicle where it is.", "--fleet lab.toml", _land)
+    land = radio_command("land", "Land every vehicle where it is.", RADIO_FIRST, _land)
     _add_names(land, "--assume-clear", "land although this UAV is silent, since you see that it is beneath no other")
 
     logs = fleet_command("logs", "Fetch each vehicle's log and flight records.", "--out logs", _logs)
@@ -141,7 +147,7 @@ def _status(options: argparse.Namespace) -> int:
     from ..deploy.status import status
 
     with _progress() as progress:
-        found = status(options.fleet, skip=options.skip, progress=progress)
+        found = status(options.fleet, skip=options.skip, link=options.link, progress=progress)
     return fleet_tables.show_status(options.json, found)
 
 
@@ -157,7 +163,7 @@ def _start(options: argparse.Namespace) -> int:
     from ..deploy.start import start
 
     with _progress() as progress:
-        outcomes = start(options.fleet, skip=options.skip, progress=progress)
+        outcomes = start(options.fleet, skip=options.skip, link=options.link, progress=progress)
     return fleet_tables.show_order(options.json, "start", outcomes)
 
 
@@ -165,7 +171,7 @@ def _hold(options: argparse.Namespace) -> int:
     from ..deploy.orders import hold
 
     with _progress() as progress:
-        outcomes = hold(options.fleet, skip=options.skip, progress=progress)
+        outcomes = hold(options.fleet, skip=options.skip, link=options.link, progress=progress)
     return fleet_tables.show_order(options.json, "hold", outcomes)
 
 
@@ -173,7 +179,9 @@ def _land(options: argparse.Namespace) -> int:
     from ..deploy.orders import land
 
     with _progress() as progress:
-        outcomes = land(options.fleet, skip=options.skip, assume_clear=options.assume_clear, progress=progress)
+        outcomes = land(
+            options.fleet, skip=options.skip, assume_clear=options.assume_clear, link=options.link, progress=progress
+        )
     return fleet_tables.show_order(options.json, "land", outcomes)
 
 

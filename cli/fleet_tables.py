@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..deploy.flash import FlashResult
     from ..deploy.fleet_connection import StepResults
     from ..deploy.orders import OrderOutcome
-    from ..deploy.status import FleetStatus, VehicleStatus
+    from ..deploy.status import FleetStatus, LinkStatus, VehicleStatus
 
 MAX_NAMED_PEERS = 3
 OBEYED = {True: "yes", False: "NO", None: "UNKNOWN"}
@@ -53,7 +53,18 @@ def show_status(as_json: bool, status: "FleetStatus", **more_json: Any) -> int:
         blanks = ["-"] * (len(header) - 1)
         rows.append([name, *blanks, "NO-GO The vehicle was left out, and may be on another release."])
     output.show(as_json, result, "GO" if status.go else "NO-GO", rows, [*header, ""])
+    link_rows = [
+        [vehicle.name, ", ".join(map(_link_cell, vehicle.links))] for vehicle in status.vehicles if vehicle.links
+    ]
+    if link_rows and not as_json:
+        output.show(False, {}, "Each link's loss and delay", link_rows, ["at", "from"])
     return 0 if status.go else 1
+
+
+def _link_cell(link: "LinkStatus") -> str:
+    loss = "-" if link.loss is None else f"{link.loss:.0%}"
+    delay = "-" if link.delay_ms is None else f"{link.delay_ms:.1f} ms"
+    return f"{link.peer} {loss} {delay}"
 
 
 def _node_cells(vehicle: "VehicleStatus", peers: int) -> list[str]:

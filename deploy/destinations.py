@@ -60,6 +60,10 @@ def without(vehicles: Sequence[D], skip: Sequence[str]) -> list[D]:
     return rest
 
 
+def keys_folder(fleet_file: Path) -> Path:
+    return fleet_file.with_suffix(".keys")
+
+
 def check_fleet_file_exists(path: Path) -> None:
     if not path.exists():
         raise CoveyError(f"There is no fleet file {path}. `deploy init` writes one.")

@@ -24,6 +24,10 @@ def differences(fleet: Fleet, radios: dict[str, RadioAddress], name: str, releas
     except (msgspec.DecodeError, CoveyError) as error:
         return [f"this Covey cannot read the release's swarm file ({error})"]
     found = list(_in_map(fleet, swarm))
+    if fleet.transport != swarm.transport:
+        found.append("the file has another [transport] than the release")
+    elif fleet.modules != release.modules:
+        found.append(f"{', '.join(fleet.modules)} has changed since the flash")
     if release.names != fleet.names:
         found.append(_in_names(fleet.names, release.names))
     else:

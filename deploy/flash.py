@@ -72,6 +72,7 @@ def flash(
         steps.send(connection, plans)
         switches = steps.stage(connection, plans, keys)
         switch_fleet(connection, switches, assume_disarmed)
+        keys.write_roster(fleet, steps.radios)
         status = report_after_switch(connection, fleet, steps.radios)
     return FlashResult(steps.policy.id, plans, status, keys.folder if keys.are_new else None)
 
@@ -138,9 +139,8 @@ class FlashSteps:
         def stage_release(vehicle: VehicleConnection) -> Switch:
             check_disarmed(vehicle, self._assume_disarmed)
             plan = plans[vehicle.name]
-            host = self.radios[vehicle.name].host
             secret_key = keys.secret_key(vehicle.destination)
-            release = describe_release(self.fleet, vehicle.name, swarm, plan.payload, host, secret_key)
+            release = describe_release(self.fleet, vehicle.name, swarm, plan.payload, self.radios, secret_key)
             text = json.dumps(msgspec.to_builtins(release))  # This is ASCII, which a vehicle reads alike in any locale.
             staged = vehicle.installer.stage(text, keys.sign(text), keys.signer, secret_key)
             return Switch(staged, plan.before)

@@ -1,5 +1,6 @@
 """The fleet file."""
 
+import ast
 import ipaddress
 import re
 from collections import Counter
@@ -10,12 +11,13 @@ from msgspec import Meta, Struct
 
 from ..onboard.controllers.transport import check_address
 from ..onboard.errors import CoveyError, unknown
-from ..onboard.files.settings import parse_settings
+from ..onboard.files.settings import MAX_TOML_BYTES, parse_settings
 from ..onboard.files.versions import read_versioned_toml
 from ..onboard.files.writing import check_writable, write_atomically
 from ..onboard.policy.world_spec import MAX_AGENTS, WorldSpec
+from ..onboard.radio.own_transport import OwnTransport
 from ..onboard.safety.airspace import Airspace, read_map
-from .destinations import Destination, check_fleet_file_exists
+from .destinations import Destination, check_fleet_file_exists, keys_folder
 
 FORMAT = 1
 FIRST_PORT = 7450
@@ -62,6 +64,7 @@ class _FleetFile(Struct, frozen=True):
     format: int = FORMAT
     rate_hz: Annotated[float, Meta(ge=1, le=1000)] = 10
     map: dict[str, Any] | None = None
+    transport: dict[str, Any] | None = None
     vehicle: Annotated[list[dict[str, Any]], Meta(max_length=MAX_AGENTS)] = []
 
 
@@ -73,6 +76,9 @@ class Fleet(Struct, frozen=True):
     vehicles: list[FleetVehicle]
     """In the order of their agent numbers."""
     map: Airspace | None = None
+    transport: OwnTransport | None = None
+    modules: dict[str, str] = {}
+    """The text of each of the user's Python files that is flashed with the release, by its name."""
 
     @property
     def names(self) -> list[str]:
@@ -80,7 +86,7 @@ class Fleet(Struct, frozen=True):
 
     @property
     def keys_folder(self) -> Path:
-        return self.path.with_suffix(".keys")
+        return keys_folder(self.path)
 
     def agent(self, name: str) -> int:
         return self.names.index(name)
@@ -143,12 +149,31 @@ def _parse_fleet(path: Path, values: dict[str, Any]) -> Fleet:
         if (vehicle.autopilot is None) != (file.map is None):
             raise CoveyError(f"A [map] and an autopilot for every vehicle go together: {vehicle.name} has only one.")
 
+    transport = None if file.transport is None else parse_settings(OwnTransport, file.transport)
+    modules = {transport.module_file.name: _read_module(path.parent, transport)} if transport else {}
     if file.map is None:
-        return Fleet(path, file.rate_hz, vehicles)
+        return Fleet(path, file.rate_hz, vehicles, None, transport, modules)
     if "rate_hz" in values:
         raise CoveyError("The [map]'s tick_s sets the rate. Leave out rate_hz.")
     airspace = read_map(file.map, path.parent)
-    return Fleet(path, 1 / airspace.tick_s, vehicles, airspace)
+    return Fleet(path, 1 / airspace.tick_s, vehicles, airspace, transport, modules)
+
+
+def _read_module(folder: Path, transport: OwnTransport) -> str:
+    """The module is checked without being run, since it may need a driver that only the vehicles have."""
+    if "/" in transport.factory:
+        raise CoveyError(f"[transport] has factory = {transport.factory!r}. Put the module beside the fleet file.")
+    path = folder / transport.module_file
+    if not path.is_file():
+        raise CoveyError(f"[transport] has factory = {transport.factory!r}, and there is no file {path}.")
+    if path.stat().st_size > MAX_TOML_BYTES:
+        raise CoveyError(f"{path} is over {MAX_TOML_BYTES >> 20} MB. Install large code on the vehicles themselves.")
+    try:
+        text = path.read_text("utf-8-sig")
+        ast.parse(text)
+    except (SyntaxError, ValueError) as error:
+        raise CoveyError(f"{path} is not valid Python: {error}.") from None
+    return text
 
 
 def _parse_vehicle(table: dict[str, Any], number: int) -> FleetVehicle:

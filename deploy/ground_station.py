@@ -15,8 +15,7 @@ from ..onboard.radio.operator_wire import MAX_PACKET_BYTES, SESSION_LIFE_S, Answ
 from ..onboard.radio.parts import Reassembly, split
 from ..onboard.radio.secure_link import OwnKey, SecureLink
 from ..onboard.radio.sizes import HINT_BYTES, SEAL_BYTES
-from ..onboard.radio.transport import GROUND_STATION
-from ..onboard.radio.transports import OpenTransport
+from ..onboard.radio.transport import GROUND_STATION, OpenTransport
 from ..onboard.radio.wire import KEY_ID_BYTES, MAX_HOPS, Relay
 
 REPEAT_S = 0.02
@@ -26,7 +25,7 @@ SEARCHES_PER_REPEAT = 40
 """The most pairs of a silent UAV and a possible relay that one repeat tries."""
 POLL_REPEATS = 5
 """A UAV that is carrying out the order is asked for the result at one repeat in this many."""
-REACH_S = 3.0
+REACH_S = 5.0
 """The ground station gives up on a UAV after this long without a word from it, or after REACH_REPEATS if longer."""
 REACH_REPEATS = 15
 
@@ -80,7 +79,7 @@ class Call:
         self._transport = station.transport.transport
         self._frame_limit_bytes = station.transport.mtu_bytes - SEAL_BYTES
         self._request = operator_wire.encode(request)
-        self._is_cancelled = False
+        self._given_up: frozenset[int] = frozenset()
 
         own = OwnKey(station.secret_key, Identity(GROUND_STATION, boot=secrets.randbits(32)))
         self._contacts = [_Contact(SecureLink(own, agent, key)) for agent, key in enumerate(station.public_keys)]
@@ -98,7 +97,7 @@ class Call:
             waiting = [
                 agent for agent in self._unfinished() if now_s - max(began_s, self._contacts[agent].heard_s) < reach_s
             ]
-            if self._is_cancelled or not waiting:
+            if not waiting:
                 return
             self._repeat(repeat, waiting)
             next_repeat_s = now_s + repeat_s
@@ -106,12 +105,12 @@ class Call:
                 if datagram := self._transport.receive(left_s):
                     self._receive(datagram, ())
 
-    def cancel(self) -> None:
-        """Any thread may call this."""
-        self._is_cancelled = True
+    def give_up_on(self, agents: Iterable[int]) -> None:
+        """Another thread may call this while the call runs."""
+        self._given_up |= frozenset(agents)
 
     def _unfinished(self) -> list[int]:
-        return [agent for agent, reply in self.replies.items() if reply.result is None]
+        return [agent for agent, reply in self.replies.items() if reply.result is None and agent not in self._given_up]
 
     def _repeat(self, repeat: int, waiting: list[int]) -> None:
         silent = []

@@ -5,20 +5,23 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-import zmq
+import msgspec
 
 from ..onboard.errors import CoveyError
-from ..onboard.radio.keys import make_key
+from ..onboard.files.writing import write_atomically
+from ..onboard.radio.keys import make_key, read_key_pair
+from .addresses import RadioAddress
 from .destinations import Destination
 from .fleet import Fleet
 from .installer.releases import SIGNATURE_NAMESPACE
 from .installer.system import last_line
+from .roster import GROUND_STATION_KEY, ROSTER_FILE, Roster, RosterEntry
 
 SIGNING_KEY = "signing"
 
 
 class Keys:
-    """The key that signs the fleet's releases, and each vehicle's key for the radio. Any that is missing is made."""
+    """The key that signs the fleet's releases, and the keys for the radio. Any that is missing is made."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.folder = fleet.keys_folder
@@ -29,16 +32,29 @@ class Keys:
             self.are_new = not (self.folder / SIGNING_KEY).exists()
             if self.are_new:
                 _ssh_keygen(self.folder, "-q", "-t", "ed25519", "-N", "", "-C", "covey")
-            for vehicle in fleet.vehicles:
-                if not _radio_key_file(self.folder, vehicle).exists():
-                    make_key(_radio_key_file(self.folder, vehicle))
+            radio_key_files = [_radio_key_file(self.folder, vehicle) for vehicle in fleet.vehicles]
+            for key_file in [*radio_key_files, self.folder / GROUND_STATION_KEY]:
+                if not key_file.exists():
+                    make_key(key_file)
         self.signer = _signer(self.folder)
 
     def secret_key(self, vehicle: Destination) -> str:
         return _radio_key_file(self.folder, vehicle).read_text().strip()
 
     def public_key(self, vehicle: Destination) -> str:
-        return zmq.curve_public(self.secret_key(vehicle).encode()).decode()
+        return read_key_pair(_radio_key_file(self.folder, vehicle)).public.decode()
+
+    @property
+    def ground_station_key(self) -> str:
+        """The public one."""
+        return read_key_pair(self.folder / GROUND_STATION_KEY).public.decode()
+
+    def write_roster(self, fleet: Fleet, radios: Mapping[str, RadioAddress]) -> None:
+        entries = [
+            RosterEntry(vehicle.name, vehicle.ssh, str(radios[vehicle.name]), self.public_key(vehicle))
+            for vehicle in fleet.vehicles
+        ]
+        write_atomically(self.folder / ROSTER_FILE, msgspec.json.encode(Roster(entries, fleet.transport)))
 
     def sign(self, text: str) -> str:
         return _ssh_keygen(self.folder, "-Y", "sign", "-n", SIGNATURE_NAMESPACE, stdin=text)

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..onboard.node import swarm_file
 from ..onboard.node.swarm_file import Member, Swarm
@@ -43,6 +44,10 @@ class Release(Struct, frozen=True):
     """Of this vehicle's secret key. Format 1 has neither this field nor the next."""
     groups: list[str | None] | None = None
     """Every vehicle's `group`, as the fleet file gave it."""
+    modules: dict[str, str] = {}
+    """The text of each of the user's Python files, by its name."""
+    fleet_digest: str | None = None
+    """A node gives this over the radio, where the whole description would be too long."""
 
     @property
     def has_old_node(self) -> bool:
@@ -91,14 +96,26 @@ def swarm_text(fleet: Fleet, world: WorldSpec, radios: dict[str, RadioAddress], 
         rate_hz=fleet.rate_hz,
         record=RECORDS_FOLDER,
         map=fleet.map,
+        ground_station_key=keys.ground_station_key,
+        transport=fleet.transport,
     )
     return msgspec.toml.encode(swarm).decode()
 
 
-def describe_release(fleet: Fleet, name: str, swarm: str, payload: Payload, host: str, secret_key: str) -> Release:
+def describe_release(
+    fleet: Fleet, name: str, swarm: str, payload: Payload, radios: dict[str, RadioAddress], secret_key: str
+) -> Release:
     """The release for the vehicle with this name."""
     groups = [vehicle.group for vehicle in fleet.vehicles]
-    shared = [onboard_code().sha256, payload.dependencies_id, payload.policy.id, swarm, fleet.names, groups]
+    shared = [
+        onboard_code().sha256,
+        payload.dependencies_id,
+        payload.policy.id,
+        swarm,
+        fleet.names,
+        groups,
+        fleet.modules,
+    ]
     return Release(
         format=FORMAT,
         id=hashlib.sha256(msgspec.json.encode(shared)).hexdigest()[:12],
@@ -108,7 +125,19 @@ def describe_release(fleet: Fleet, name: str, swarm: str, payload: Payload, host
         swarm=swarm,
         names=fleet.names,
         agent=fleet.agent(name),
-        host=host,
+        host=radios[name].host,
         key_sha256=hashlib.sha256(secret_key.encode()).hexdigest(),
         groups=groups,
+        modules=fleet.modules,
+        fleet_digest=fleet_digest(fleet, radios),
     )
+
+
+def fleet_digest(fleet: Fleet, radios: dict[str, RadioAddress]) -> str:
+    """A hash of all that a release takes from the fleet file and the files that it names."""
+    vehicles = [replace(vehicle, ssh="", radio=str(radios.get(vehicle.name))) for vehicle in fleet.vehicles]
+    space = fleet.map
+    if space:  # two workstations may round a site file's coordinates differently
+        space = replace(space, users=tuple((round(x, 3), round(y, 3)) for x, y in space.users))
+    settings = [vehicles, float(fleet.rate_hz), space, fleet.transport, fleet.modules]
+    return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:16]

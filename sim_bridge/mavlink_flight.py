@@ -82,7 +82,7 @@ def fly_on_autopilots(
         system_id = agent % MAX_SYSTEM_ID + 1
         autopilots.append(SimulatedAutopilot(setup.autopilot, system_id, airspace.frame))
         addresses.append(AutopilotAddress(autopilots[-1].address, system_id))
-    airframes = _place_airframes(uav_mbs, airspace, setup.conditions, radio.seed, episode=0)
+    airframes = place_airframes(uav_mbs, airspace, setup.conditions, radio.seed, episode=0)
     uav_mbs.follow(uav_mbs.state.position, airframes.flown_m[None])  # compiling this later would stall the autopilots
     with (
         contextlib.closing(Airfield(autopilots, airframes, rate_hz * airspace.tick_s)) as airfield,
@@ -115,7 +115,7 @@ class AutopilotFleet(SimulatedFleet):
 
     def begin_episode(self, episode: int, first_tick: int) -> None:
         """Put the UAVs in the air, wait for the nodes to hear where everyone now is, and start them."""
-        airframes = _place_airframes(self._world, self._airspace, self._conditions, self._seed, episode)
+        airframes = place_airframes(self._world, self._airspace, self._conditions, self._seed, episode)
         self._sensors.locate_users()
         with self._airfield.lock:
             self._airfield.frames = airframes
@@ -193,7 +193,7 @@ class _GroundUserSensors:
         self._socket.close()
 
 
-def _place_airframes(world: UavMbs, airspace: Airspace, conditions: Conditions, seed: int, episode: int) -> Airframes:
+def place_airframes(world: UavMbs, airspace: Airspace, conditions: Conditions, seed: int, episode: int) -> Airframes:
     """Reset the world, and put each UAV in the air, on its layer, where the episode starts it."""
     world.reset(seed, [episode])
     from_centre_m = (world.state.position[0] - 0.5) * 2 * airspace.half_width_m

@@ -120,11 +120,12 @@ def remove_unused() -> None:
 
 
 def _node_files(name: str, release: dict[str, Any]) -> dict[str, str]:
-    """The swarm file, the script that runs a command of `covey.onboard`, and the script that the service runs."""
+    """The user's modules, the swarm file, the script that runs a command of `covey.onboard`, and the service's."""
     folder = RELEASES / name
     python_path = ":".join(str(PARTS / wheel) for wheel in release["wheels"])
     node = f"node {folder}/swarm.toml --agent {release['agent']} --key {folder}/node.key --control {CONTROL_SOCKET}"
     return {
+        **release.get("modules", {}),
         "swarm.toml": release["swarm"],
         "covey": f'export PYTHONPATH={python_path} OPENBLAS_NUM_THREADS=1\nexec python3 -m covey.onboard "$@"\n',
         "serve": f"exec sh {folder}/covey {node}\n",

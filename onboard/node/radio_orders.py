@@ -19,8 +19,9 @@ log = logging.getLogger(__name__)
 KEPT_RESULTS = 256
 """More than the ground station can ask for in the life of one session."""
 RELEASE_FILE = "release.json"
-"""`deploy flash` puts this description beside the swarm file."""
-RELEASE_KEYS = ("id", "policy_id", "fleet_digest")
+"""`deploy flash` puts this description beside the swarm file, and the report of its self-test too."""
+RELEASE_KEYS = ("id", "fleet_digest")
+SELF_TEST_FILE = "bench.json"
 
 
 class RadioOrders:
@@ -31,6 +32,7 @@ class RadioOrders:
         self._service = service
         self._key_ids = key_ids
         self._release = _read_release(folder / RELEASE_FILE)
+        self._self_test = _read_paced_timings(folder / SELF_TEST_FILE)
         self._records = records
         self._results: dict[int, dict[str, Any] | None] = {}
         self._last_order_s = -math.inf
@@ -106,7 +108,11 @@ class RadioOrders:
         if not status:
             return {}
         del status["health"]
-        return status | {"flashed": self._release, "free_record_bytes": _free_bytes(self._records)}
+        return status | {
+            "flashed": self._release,
+            "self_test": self._self_test,
+            "free_record_bytes": _free_bytes(self._records),
+        }
 
 
 def _read_release(path: Path) -> dict[str, Any] | None:
@@ -115,6 +121,22 @@ def _read_release(path: Path) -> dict[str, Any] | None:
         return {key: description[key] for key in RELEASE_KEYS}
     except (OSError, ValueError, KeyError):
         return None
+
+
+def _read_paced_timings(path: Path) -> dict[str, Any] | None:
+    """A report of `covey bench`, cut down to what a status shows of it."""
+    try:
+        results = []
+        for result in json.loads(path.read_text())["results"]:
+            timings = [
+                {"paced": True, "neighbours": timing["neighbours"], "tick": {"p99_us": timing["tick"]["p99_us"]}}
+                for timing in result["timings"]
+                if timing["paced"]
+            ]
+            results.append({"backend": result["backend"], "timings": timings})
+    except (OSError, ValueError, KeyError):
+        return None
+    return {"results": results}
 
 
 def _free_bytes(folder: Path | None) -> int:

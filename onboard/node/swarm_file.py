@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,7 +14,7 @@ from ..files.versions import read_versioned_toml
 from ..policy.backends import FASTEST
 from ..policy.world_spec import MAX_AGENTS
 from ..radio.model import Radio
-from ..radio.transport import DEFAULT_MTU_BYTES
+from ..radio.own_transport import OwnTransport
 from ..safety.airspace import Airspace
 
 FORMAT = 1
@@ -35,30 +35,6 @@ class Member(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     autopilot: str | None = None
     system_id: Annotated[int, Meta(ge=1, le=255)] | None = None
     """Its autopilot's MAVLink system id. It is needed only if other autopilots can be heard on the same link."""
-
-
-class OwnTransport(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The `[transport]` table, which puts the user's own radio in the place of UDP."""
-
-    factory: Annotated[str, Meta(pattern=r"^(.*/)?\w+:\w+$")]
-    """MODULE:FUNCTION. The module is one file, beside the swarm file or the fleet file."""
-    mtu_bytes: Annotated[int, Meta(ge=100, le=8192)] = DEFAULT_MTU_BYTES
-    """The longest datagram that the radio carries."""
-    repeat_s: Annotated[float, Meta(ge=0.02, le=2)] = 0.2
-    """How long the ground station waits before it repeats an order."""
-    settings: dict[str, Any] = {}
-    """The factory's keyword arguments."""
-
-    @property
-    def module_file(self) -> Path:
-        return Path(self.factory.rpartition(":")[0] + ".py")
-
-    @property
-    def function(self) -> str:
-        return self.factory.rpartition(":")[2]
-
-    def in_folder(self, folder: Path) -> "OwnTransport":
-        return msgspec.structs.replace(self, factory=str(folder / self.factory))
 
 
 class Swarm(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

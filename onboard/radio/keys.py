@@ -3,14 +3,16 @@
 import os
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import zmq
 import zmq.utils.z85
 
 from ..errors import CoveyError
-from ..node.swarm_file import Member, Swarm
 from .local_address import ipc_path, is_local
+
+if TYPE_CHECKING:  # the ground station reads its key here, and an order must not wait for numpy
+    from ..node.swarm_file import Member, Swarm
 
 KEY_BYTES = 32
 
@@ -32,7 +34,7 @@ def make_key(path: Path) -> str:
     return public.decode()
 
 
-def own_keys(swarm: Swarm, own: Member, key_file: Path | None) -> KeyPair | None:
+def own_keys(swarm: "Swarm", own: "Member", key_file: Path | None) -> KeyPair | None:
     """The keys of a member or of the bridge, or None for a swarm that stays on this host and lists no keys."""
     is_on_this_host = not swarm.transport and all(is_local(each.address) for each in swarm.everyone)
     if is_on_this_host and not swarm.ground_station_key and not any(each.key for each in swarm.everyone):
@@ -80,7 +82,7 @@ def raw_key(text: str | bytes) -> bytes:
     return raw
 
 
-def _name(swarm: Swarm, owner: Member) -> str:
+def _name(swarm: "Swarm", owner: "Member") -> str:
     return owner.address or f"Agent {swarm.members.index(owner)}"
 
 

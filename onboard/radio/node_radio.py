@@ -29,7 +29,7 @@ from .keys import KeyPair, raw_key
 from .links import Links, PlainLinks
 from .modelled_faults import ModelledFaults
 from .peers import PeerTable
-from .transports import OpenTransport
+from .transport import OpenTransport
 
 
 class NodeRadio:

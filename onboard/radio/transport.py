@@ -1,6 +1,6 @@
 """The contract of a transport, which carries datagrams between the members of a swarm."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 GROUND_STATION = 0xFFFF
 """The number by which a transport knows the operator's ground station. The members have their agent numbers."""
@@ -16,3 +16,10 @@ class Transport(Protocol):
 
     def receive(self, timeout_s: float) -> bytes | None:
         """Return the next datagram from any peer, or None if none comes in time."""
+
+
+class OpenTransport(NamedTuple):
+    transport: Transport
+    mtu_bytes: int
+    is_reliable: bool = False
+    """Whether every datagram that the transport takes will arrive."""

@@ -179,12 +179,31 @@ def test_a_uav_out_of_reach_is_reported_as_unknown_and_holds_by_itself(lab, depl
                 process.kill()
 
         after_request(monkeypatch, lab.vehicles[1], "start", lose_vehicle)
-        outcomes = deploy("start")["vehicles"]
+        outcomes = deploy("start", "--link", "ssh")["vehicles"]
     assert outcomes["a"]["done"] is False
     assert outcomes["b"]["done"] is None
     assert "MAY BE FLYING" in outcomes["b"]["words"]
     wait_for(lambda: all_hold(hovering), 25)
     assert lab.field.frames.place[1, 2] < 5  # The UAV never left for its layer.
+
+
+def test_a_fleet_that_ssh_does_not_reach_starts_holds_and_lands_by_radio(lab, deploy, hovering):
+    with changed(lab.folder / "known_hosts", ""):
+        assert deploy("start")["done"]
+        assert all(autopilot.following for autopilot in hovering)
+        assert all(vehicle["autopilot"]["state"] == "flying" for vehicle in deploy("status")["vehicles"])
+        assert deploy("hold")["done"]
+        assert all_hold(hovering)
+        assert deploy("land")["done"]
+    assert all(autopilot.chosen == "land" or not autopilot.armed for autopilot in hovering)
+
+
+def test_a_start_by_radio_that_one_uav_refuses_is_recalled(deploy, hovering, monkeypatch):
+    px4, copter = hovering
+    monkeypatch.setattr(copter, "_obey", lambda command, now_s: 4)
+    outcomes = deploy("start", "--link", "radio")["vehicles"]
+    assert [outcome["done"] for outcome in outcomes.values()] == [False, False]
+    assert px4.chosen == "hold"
 
 
 def test_a_flight_from_take_off_to_landing(lab, deploy, hovering):

@@ -10,6 +10,7 @@ import pytest
 from shell import ROOT
 
 from covey.deploy import dependencies
+from covey.deploy.addresses import RadioAddress
 from covey.deploy.dependencies import pins
 from covey.deploy.fleet import Fleet, FleetVehicle
 from covey.deploy.payload import Payload, PayloadFile, onboard_code
@@ -25,7 +26,8 @@ def release_id(platform, policy, **other_versions):
         PayloadFile(f"{name}-{version}-py3-none-any.whl", str(platform).encode()) for name, version in versions.items()
     ]
     fleet = Fleet(ROOT / "fleet.toml", 10, [FleetVehicle("a", "me@a")])
-    return describe_release(fleet, "a", "swarm", Payload(platform, wheels, policy.file), "192.0.2.1", "key").id
+    radios = {"a": RadioAddress("192.0.2.1", 7450)}
+    return describe_release(fleet, "a", "swarm", Payload(platform, wheels, policy.file), radios, "key").id
 
 
 def imports_of(folder):

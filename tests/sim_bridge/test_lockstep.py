@@ -14,12 +14,13 @@ from toy_worlds import Cue, Mixed, Placed, Tethered, huddle
 
 from covey.onboard import CoveyError
 from covey.onboard.node import bridge_link
-from covey.onboard.node.swarm_file import Member, OwnTransport, Swarm
+from covey.onboard.node.swarm_file import Member, Swarm
 from covey.onboard.policy.fastest import load_for_flight
 from covey.onboard.policy.world_spec import HOLD, Group
 from covey.onboard.radio import wire
 from covey.onboard.radio.keys import make_key
 from covey.onboard.radio.model import Radio
+from covey.onboard.radio.own_transport import OwnTransport
 from covey.onboard.record.reader import read_node, read_world
 from covey.onboard.record.schema import node_folder
 from covey.sim_bridge import bridge

@@ -12,7 +12,7 @@ from covey.onboard.node.vehicle import Health, Sensing
 from covey.onboard.radio.identity import Identity, swarm_fingerprint
 from covey.onboard.radio.keys import KeyPair
 from covey.onboard.radio.node_radio import NodeRadio
-from covey.onboard.radio.transports import OpenTransport
+from covey.onboard.radio.transport import OpenTransport
 
 HERE = (100.0, 100.0)
 SLOW_HZ = 0.01

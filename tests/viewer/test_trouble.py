@@ -114,3 +114,18 @@ def test_a_live_page_marks_a_killed_node_keeps_a_slow_click_and_outlasts_a_faile
     wait_for(lambda: "has ended" in page.inner_text("#subtitle"))
     assert json.loads(hil.communicate()[0])["ticks"] == 150
     page.close()
+
+
+@pytest.mark.slow
+def test_the_chart_of_dropped_messages_agrees_with_the_map_at_each_tick(tmp_path):
+    covey_json("hil", "--agents", 6, "--set", "size=30", "--set", "steps=30", "--loss", 0.3, "--out", tmp_path / "f")
+    data = viewed(tmp_path / "f").data()
+    on_chart = dict(zip(data["overview"]["ticks"], data["overview"]["dropped"]["radio"], strict=True))
+    on_map = dict.fromkeys(on_chart, 0)
+    positions = {frame["tick"]: frame["positions"] for frame in data["frames"]}
+    for decision in data["decisions"]:
+        own = positions[decision.tick][decision.agent]
+        in_range = sum((x - own[0]) ** 2 + (y - own[1]) ** 2 <= 18**2 for x, y in positions[decision.tick].values())
+        for heard in decision.heard:
+            on_map[decision.tick] += in_range - sum(message.age == 0 for message in heard)
+    assert on_chart == on_map and sum(on_map.values()) > 50

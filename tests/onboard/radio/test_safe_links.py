@@ -15,9 +15,10 @@ from toy_worlds import huddle
 
 from covey.onboard import CoveyError
 from covey.onboard.node.bridge_sockets import connect_to_bridge, listen_as_bridge
-from covey.onboard.node.swarm_file import Member, OwnTransport, Swarm
+from covey.onboard.node.swarm_file import Member, Swarm
 from covey.onboard.radio.keys import make_key, own_keys, read_key_pair
 from covey.onboard.radio.local_address import is_local
+from covey.onboard.radio.own_transport import OwnTransport
 from covey.onboard.radio.transports import open_transport
 from covey.sim_bridge.bridge import Bridge
 from covey.sim_bridge.bridge_flight import play_world

@@ -12,8 +12,9 @@ import pytest
 
 from covey.onboard import CoveyError
 from covey.onboard.node.bridge_sockets import connect_to_bridge, listen_as_bridge
-from covey.onboard.node.swarm_file import Member, OwnTransport, Swarm
-from covey.onboard.radio.transports import open_own_transport, open_transport
+from covey.onboard.node.swarm_file import Member, Swarm
+from covey.onboard.radio.own_transport import OwnTransport, open_own_transport
+from covey.onboard.radio.transports import open_transport
 
 
 def local_swarm(folder, *schemes):
