@@ -45,8 +45,10 @@ def differences(fleet: Fleet, radios: dict[str, RadioAddress], name: str, releas
 def _in_map(fleet: Fleet, swarm: Swarm) -> Iterator[str]:
     if fleet.map and swarm.map:
         for key in Airspace.__struct_fields__:
-            if key != "users":
+            if key not in ("users", "fence"):
                 yield from _compare(key, getattr(fleet.map, key), getattr(swarm.map, key))
+        if fleet.map.fence != swarm.map.fence:
+            yield "the fence is not the same in the file as in the release"
         yield from _in_ground_users(fleet.map, swarm.map)
     elif fleet.map:
         yield "the file has a [map], and the release has none"

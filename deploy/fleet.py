@@ -31,7 +31,8 @@ format = {FORMAT}
 # [map]
 # origin = [47.3977, 8.5456]  # the map's centre
 # heading_deg = 0             # of its y axis, clockwise from north
-# size = 200                  # the map's side in cells; its edge is the fence
+# size = 200                  # the map's side in cells; no UAV leaves it
+# fence = "field.geojson"     # or .kml, .kmz or .plan; holes are no-fly zones
 # cell_m = 2
 # tick_s = 2
 # altitude_m = 10             # of the lowest layer

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
+import shapely
 
 from ..onboard.safety.airspace import Airspace
 from ..worlds.contract import Array
@@ -34,6 +37,7 @@ class Airframes:
 
     def __init__(self, space: Airspace, places: Array, conditions: Conditions, random: np.random.Generator) -> None:
         self._space = space
+        self._allowed = _allowed_area(space)
         self.conditions = conditions
         self._random = random
         self.place = np.array(places, float)
@@ -79,7 +83,7 @@ class Airframes:
     def _count_breaches(self) -> None:
         space = self._space
         place = self.place
-        outside = (np.abs(place[:, :2]).max(1) > space.half_width_m) | (place[:, 2] > space.ceiling_m)
+        outside = ~shapely.intersects_xy(self._allowed, place[:, 0], place[:, 1]) | (place[:, 2] > space.ceiling_m)
         offsets = place[:, None] - place
         close = np.einsum("ijk,ijk->ij", offsets, offsets) < space.separation_m**2
         np.fill_diagonal(close, False)
@@ -87,3 +91,12 @@ class Airframes:
         self.separation_breaches += int((close & ~self._close).sum()) // 2
         self._outside = outside
         self._close = close
+
+
+def _allowed_area(space: Airspace) -> Any:
+    """Breaches are counted with a library's geometry, apart from the node's own, so that a slip in that shows."""
+    half_m = space.half_width_m
+    polygons = [shapely.Polygon(ring) for ring in space.fence] or [shapely.box(-half_m, -half_m, half_m, half_m)]
+    area = reduce(shapely.symmetric_difference, polygons)
+    shapely.prepare(area)
+    return area

@@ -17,6 +17,10 @@ from ..tasks.uav_mbs import TOP_SPEED_CELLS
 
 LAYER_SLACK_M = 1.5
 """The gap between two layers beyond separation and position error. It lets both UAVs wander in height."""
+MOST_FENCE_CORNERS = 2000
+
+Ring = Annotated[tuple[tuple[float, float], ...], Meta(min_length=3, max_length=MOST_FENCE_CORNERS)]
+"""The corners of a closed line, in metres along the map's axes from its centre."""
 
 
 class Airspace(Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,7 +45,9 @@ class Airspace(Struct, frozen=True, forbid_unknown_fields=True):
     manual_speed_mps: Annotated[float, Meta(ge=4, le=100)] = 15.0
     """The top speed of a UAV that a safety pilot or a failsafe is flying. One that has lost GPS drifts at 4 m/s."""
     size: Annotated[int, Meta(ge=20, le=1024)] = 200
-    """The map's side in cells. Its edge is the geofence."""
+    """The map's side in cells."""
+    fence: tuple[Ring, ...] = ()
+    """The geofence's outline and holes, all on the map. With none, the geofence is the map's edge."""
     users: Annotated[tuple[tuple[float, float], ...], Meta(max_length=MAX_USERS)] = ()
     """The ground users, in cells from the map's corner. With none, they come from a sensor process."""
     simulated: bool = False
@@ -50,6 +56,8 @@ class Airspace(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.origin is None:
             raise CoveyError("[map] needs origin = [LATITUDE, LONGITUDE], the map's centre in degrees.")
+        if not all(np.abs(ring).max() <= self.half_width_m + 0.001 for ring in self.fence):
+            raise CoveyError(f"The fence has a corner off the map, which ends {self.half_width_m:g} m from its centre.")
         if self.layers < 1:
             raise CoveyError(
                 f"ceiling_m = {self.ceiling_m:g} leaves no room above altitude_m = {self.altitude_m:g}. "
@@ -120,7 +128,7 @@ class Airspace(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_map(table: Mapping[str, Any], folder: Path) -> Airspace:
-    """The `[map]` table of a fleet file in `folder`. It names a site file or a sensor in place of listing `users`."""
+    """The `[map]` table of a fleet file in `folder`. It names files in place of listing what they hold."""
     keys = {*Airspace.__struct_fields__, "site", "sensor"} - {"users", "simulated"}
     for key in table:
         if key not in keys:
@@ -129,7 +137,12 @@ def read_map(table: Mapping[str, Any], folder: Path) -> Airspace:
     limits = dict(table)
     site = limits.pop("site", "")
     sensor = limits.pop("sensor", False)
+    fence = limits.pop("fence", None)
     space = parse_settings(Airspace, limits)
+    if fence is not None:
+        from .fence_file import read_fence  # a vehicle has no shapely
+
+        space = msgspec.structs.replace(space, fence=read_fence(fence, space, folder))
     if sensor is True and site == "":
         return space
     if sensor is not False or not isinstance(site, str) or not site:

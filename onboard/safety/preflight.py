@@ -34,7 +34,7 @@ def situation_faults(space: Airspace, agent: int, telemetry: Telemetry, others: 
 
     outside_m = Geofence(space).distance_outside_m(own.position)
     if outside_m > 0:
-        return [f"The UAV is {outside_m:,.0f} m outside the fence. Check the map's origin."]
+        return [f"The UAV is {outside_m:,.0f} m outside the fence. Check the map's origin and fence."]
     if own.height_m > space.ceiling_m:
         return [f"The UAV is {own.height_m:.0f} m up, above the ceiling."]
     speed_mps = math.hypot(abs(own.velocity), own.climb_mps)

@@ -125,6 +125,7 @@ def test_what_the_operator_changes_after_a_flash_stops_a_start(lab, deploy, hove
     text = lab.fleet.read_text()
     for file, content, words in [
         (lab.fleet, text.replace("[map]", "[map]\nspeed_mps = 1"), "speed_mps is 1 in the file and 5 in the release"),
+        (lab.fleet, text.replace("[map]", "[map]\nfence = [[-90, -90], [90, -90], [0, 90]]"), "fence is not the same"),
         (lab.fleet, text.replace("[map]", "[map]\naltitude_m = 6"), "altitude_m is 6 in the file and 10"),
         (lab.fleet, text.replace("8.5]", "8.5001]"), "origin is [47.4, 8.5001] in the file and [47.4, 8.5]"),
         (lab.fleet, text.replace("system_id = 7", "system_id = 8", 1), "the system_id of a is 8 in the file and 7"),

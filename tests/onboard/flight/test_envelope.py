@@ -1,7 +1,10 @@
 """The envelope, flying simulated airframes in simulated time."""
 
+import os
+
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +12,7 @@ from covey.onboard.controllers.contract import SETPOINT_PERIOD_S, SETPOINT_TIMEO
 from covey.onboard.node.vehicle import Fix, Sighting
 from covey.onboard.safety.airspace import Airspace
 from covey.onboard.safety.envelope import Envelope, Intervention
+from covey.onboard.safety.geofence import Geofence
 from covey.onboard.safety.separation import locate_others
 from covey.sim_bridge.airframes import STEP_S, Airframes, Conditions
 
@@ -90,6 +94,62 @@ def test_no_action_and_no_loss_breaks_the_fence_the_separation_or_a_limit(space,
     assert frames.fence_breaches == frames.separation_breaches == 0
     assert np.abs(sent).max() <= space.top_speed_mps + 1e-9
     assert np.abs(np.diff(sent, axis=0)).max() <= space.acceleration_mps2 * SETPOINT_PERIOD_S + 1e-9
+
+
+def random_field(random):
+    """A star-shaped field of up to 14 corners, often deeply concave, with up to three no-fly zones in it."""
+    corners = random.integers(4, 15)
+    angles = (np.arange(corners) + random.uniform(0, 0.8, corners)) * 2 * np.pi / corners
+    field = shapely.Polygon(random.uniform(25, 49, (corners, 1)) * np.column_stack([np.cos(angles), np.sin(angles)]))
+    for _ in range(random.integers(4)):
+        field -= shapely.Point(random.uniform(-30, 30, 2)).buffer(random.uniform(0.3, 8), quad_segs=1)
+    return field
+
+
+def fly_in_a_random_field(seed):
+    """Up to three UAVs start in the field, on their layers or on one, and fly a hostile policy over a lossy radio."""
+    random = np.random.default_rng(seed)
+    field = random_field(random)
+    rings = [ring.coords[:-1] for part in shapely.get_parts(field) for ring in (part.exterior, *part.interiors)]
+    space = Airspace((0, 0), size=50, ceiling_m=random.choice([14, 120]), fence=tuple(map(tuple, rings)))
+    starts = []
+    for x, y in random.uniform(-45, 45, (200, 2)):
+        is_clear = all(np.hypot(x - other[0], y - other[1]) > 12 for other in starts)
+        if len(starts) < 3 and is_clear and field.contains(shapely.Point(x, y).buffer(3.5)):
+            starts.append((x, y, space.layer_m(len(starts))))
+    policy = POLICIES[random.choice(list(POLICIES))]
+    loss = random.choice([0, 0.3, 1])
+    dies_at = random.uniform(5, 60) if random.random() < 0.5 else None
+    return fly(space, starts, policy, seed, lambda r, tick: r.random() >= loss, seconds=40, dies_at=dies_at)
+
+
+@pytest.mark.slow
+def test_no_uav_leaves_a_random_field_or_enters_its_no_fly_zones():
+    """COVEY_TEST_FLIGHTS sets the number of flights."""
+    flights = [fly_in_a_random_field(seed) for seed in range(int(os.environ.get("COVEY_TEST_FLIGHTS", 30)))]
+    breached = [seed for seed, (frames, *_) in enumerate(flights) if frames.fence_breaches + frames.separation_breaches]
+    assert not breached
+    assert sum("fence" in reasons for *_, reasons in flights) > len(flights) / 2
+
+
+def test_a_uav_slides_round_a_no_fly_zone_and_leaves_one_that_it_is_in():
+    square = ((-50, -50), (50, -50), (50, 50), (-50, 50))
+    space = Airspace((0, 0), size=50, fence=(square, ((-10, 0), (0, -10), (10, 0), (0, 10))))
+    frames, _, reasons = fly(space, [(-40, 2, 10)], lambda *_: 4 + 0j, seconds=50)
+    assert "fence" in reasons and not frames.fence_breaches and frames.place[0, 0] > 20
+    frames, _, _ = fly(space, [(3, 2, 10)], lambda *_: -4 + 0j, seconds=20)
+    assert frames.fence_breaches == 1 and np.abs(frames.place[0, :2]).sum() > 12
+
+
+def test_the_distance_to_the_fence_is_shapelys():
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        field = random_field(random)
+        rings = [ring.coords for part in shapely.get_parts(field) for ring in (part.exterior, *part.interiors)]
+        fence = Geofence(Airspace((0, 0), size=50, fence=tuple(map(tuple, rings))))
+        for point in shapely.points(random.uniform(-55, 55, (30, 2))):
+            expected_m = field.boundary.distance(point) * (-1 if field.contains(point) else 1)
+            assert fence.distance_outside_m(complex(point.x, point.y)) == pytest.approx(expected_m)
 
 
 def test_the_same_uavs_collide_when_they_are_told_of_no_peer():
