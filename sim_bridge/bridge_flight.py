@@ -67,6 +67,7 @@ class BridgeFleet(SimulatedFleet):
         self._real_time = bool(swarm.rate_hz)
         self._groups = [world.spec.groups[group] for group in world.spec.membership()]
         """Each agent's."""
+        self._inputs = [group.inputs for group in self._groups]
 
     def wait_for_nodes(self, on_ready: Callable[[], None]) -> None:
         # A step that is thrown away loads the world's compiled kernels while the nodes start.
@@ -106,7 +107,7 @@ class BridgeFleet(SimulatedFleet):
         for agent, group in enumerate(self._groups):
             observation = None
             if status is None or status.active[0, agent]:
-                observation = observations[agent, : group.inputs].tobytes()
+                observation = observations[agent, : self._inputs[agent]].tobytes()
             allowed = None
             if status and not group.continuous:
                 allowed = status.allowed[0, agent, : group.actions].tolist()
@@ -119,7 +120,8 @@ class BridgeFleet(SimulatedFleet):
         if self._real_time and self._world.spec.metric != "given":
             return {}
         neighbours: dict[int, list[int]] = {agent: [] for agent in range(len(self._groups))}
-        for agent, other in np.argwhere(self._world.neighbours()[0]).tolist():
+        for link in np.flatnonzero(self._world.neighbours()[0]).tolist():
+            agent, other = divmod(link, len(self._groups))
             if other != agent:
                 neighbours[agent].append(other)
         return neighbours

@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import NotFinite
@@ -30,7 +31,7 @@ ANSWER_PERIOD_S = 0.005
 OBSERVATION_TYPE = np.dtype("<f4")
 
 
-class TickSchedule(NamedTuple):
+class TickSchedule(Struct, frozen=True, gc=False):
     """When a tick runs, on the monotonic clock. In lockstep a tick has no period, and so no deadlines."""
 
     tick: int
@@ -40,16 +41,15 @@ class TickSchedule(NamedTuple):
     """If this is given, the radio's deadlines are shares of it, and not of the period."""
 
     def beacon_deadline_s(self) -> float | None:
-        return self._time_at(BEACON_DEADLINE)
-
-    def exchange_deadline_s(self, exchange: int, exchanges: int) -> float | None:
-        share_of_each = (LAST_EXCHANGE_DEADLINE - BEACON_DEADLINE) / exchanges
-        return self._time_at(BEACON_DEADLINE + (exchange + 1) * share_of_each)
-
-    def _time_at(self, share: float) -> float | None:
         if self.period_s is None:
             return None
-        return self.start_s + share * (self.window_s or self.period_s)
+        return self.start_s + BEACON_DEADLINE * (self.window_s or self.period_s)
+
+    def exchange_deadline_s(self, exchange: int, exchanges: int) -> float | None:
+        if self.period_s is None:
+            return None
+        share_of_each = (LAST_EXCHANGE_DEADLINE - BEACON_DEADLINE) / exchanges
+        return self.start_s + (BEACON_DEADLINE + (exchange + 1) * share_of_each) * (self.window_s or self.period_s)
 
 
 class Node:

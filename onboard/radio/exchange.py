@@ -29,6 +29,7 @@ RELIABLE_RESEND_AFTER_S = 0.25
 """The same over a transport that loses only what it has refused to take."""
 LONGEST_RESEND_AFTER_S = 0.25
 """A neighbour that is only slow is asked less and less often, down to this."""
+_UNSENT = DropCause.UNSENT.value
 
 
 class Exchange(ABC):
@@ -130,15 +131,17 @@ class LockstepExchange(Exchange):
 
     @property
     def may_be_asked_again(self) -> bool:
-        return not self._is_reliable or DropCause.UNSENT.value in self._health.dropped
+        return not self._is_reliable or _UNSENT in self._health.dropped
 
     def send_and_collect(self, message: Message, deadline_s: float | None) -> list[Message]:
         tick = message.tick
         exchange = message.exchange
         neighbours = self._peers.neighbours()
+        if not neighbours and self._radio is None:
+            return []
         self._send(exchange, message.payload, neighbours)
         self._wait_for(self._due_by_now(neighbours, tick, exchange), exchange)
-        return self._collect(neighbours, tick, exchange) if neighbours else []
+        return self._collect(neighbours, tick, exchange)
 
     def send_empty_messages(self, first_exchange: int) -> None:
         super().send_empty_messages(first_exchange)
