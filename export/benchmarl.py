@@ -88,12 +88,12 @@ class BenchmarlActor(nn.Module):
 
     def __init__(self, experiment: Any, group: str) -> None:
         super().__init__()
-        actor: Any = next(each for each in experiment.group_policies[group].modules() if isinstance(each, Model))
-        models = list(actor.models.module) if isinstance(actor, SequenceModel) else [actor]
+        members = experiment.group_policies[group].modules()
+        models = [each for each in members if isinstance(each, Model) and not isinstance(each, SequenceModel)]
         for model in models:
             if type(model) not in _BLOCKS:
                 raise CoveyError(f"The actor has a {type(model).__name__}, not Mlp, Gru, Lstm or Gnn. {OWN_MODULE}")
-        blocks = [_BLOCKS[type(model)](model) for model in models]
+        blocks: list[Any] = [_BLOCKS[type(model)](model) for model in models]
         self.blocks = nn.ModuleList(blocks)
         self.state_widths = [block.state_widths for block in blocks]
         self.continuous = experiment.continuous_actions
