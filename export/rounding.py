@@ -12,7 +12,7 @@ from ..worlds.contract import World, is_over
 from .loss_gate import SMALL_ACTION_CHANGE, bound_action_change
 from .message_code import round_messages
 from .reports import MessageRounding
-from .verify import MOST_TRIAL_TICKS, Trial, TrialTick, repack
+from .verify import MOST_TRIAL_TICKS, TrialFlight, TrialTick, repack
 
 ENOUGH_SAMPLES = 5000
 """Agent-ticks, from which the centre and the spread of each channel of a message are taken."""
@@ -41,7 +41,7 @@ def round_if_harmless(exact: PolicyFile, new_world: Callable[[], World], require
 
 
 def with_8_bit_messages(exact: PolicyFile, world: World) -> PolicyFile:
-    trial = Trial(world.spec.membership().tolist(), list(_play(Policy(exact), world)))
+    trial = TrialFlight(world.spec.membership().tolist(), list(_play(Policy(exact), world)))
     samples = repack(exact, exact.stages, trial).messages
     return repack(exact, round_messages(exact, samples), trial, rounded_from=exact.id).file
 

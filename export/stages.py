@@ -16,7 +16,7 @@ from ..train.network.routing import TickRouter
 from ..worlds.actions import actions_of_one_copy
 from ..worlds.contract import World
 from .to_onnx import TorchStage, stages_to_onnx
-from .verify import MOST_TRIAL_TICKS, Stages, Trial, TrialTick
+from .verify import MOST_TRIAL_TICKS, Stages, TrialFlight, TrialTick
 
 EXAMPLE_SIZES = {"agents": 2, "slots": 3, "given": 3}
 """For the free axes. torch would take a size of 1 for a fixed one."""
@@ -44,12 +44,12 @@ def _torch_stage(network: Hgrn, group: int, number: int) -> TorchStage:
     return TorchStage(stage, examples, stage.outputs, free_axes)
 
 
-def network_trial(network: Hgrn, world: World, choices: Sequence[Choice], temperature: float) -> Trial:
+def network_trial(network: Hgrn, world: World, choices: Sequence[Choice], temperature: float) -> TrialFlight:
     """An episode that the whole network plays in this world, or the start of a long one.
 
     `choices` has one entry for each group.
     """
-    return Trial(world.spec.membership().tolist(), _play(network, world, choices, temperature))
+    return TrialFlight(world.spec.membership().tolist(), _play(network, world, choices, temperature))
 
 
 @torch.no_grad()

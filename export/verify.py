@@ -39,7 +39,7 @@ class TrialTick(NamedTuple):
     """One row for each agent, as the whole network gave it."""
 
 
-class Trial(NamedTuple):
+class TrialFlight(NamedTuple):
     """What the whole network computed over some ticks, from a recurrent state of zeros."""
 
     groups: Sequence[int]
@@ -73,7 +73,7 @@ class Verified:
 def pack_verified(
     world: WorldSpec,
     stages: Stages,
-    trials: Iterable[Trial],
+    trials: Iterable[TrialFlight],
     *,
     choice: Choice | Sequence[Choice],
     temperature: float = 1.0,
@@ -86,7 +86,7 @@ def pack_verified(
     return _fly_and_pack(manifest, stages, trials, limit)
 
 
-def repack(file: PolicyFile, stages: Stages, trial: Trial, **origin: str) -> Verified:
+def repack(file: PolicyFile, stages: Stages, trial: TrialFlight, **origin: str) -> Verified:
     """The same policy on other stages, whose scores may differ by any amount. `origin` is added to the file's."""
     networks = tuple(
         replace(network, stages=_list_stages(models))
@@ -97,7 +97,7 @@ def repack(file: PolicyFile, stages: Stages, trial: Trial, **origin: str) -> Ver
     return _fly_and_pack(manifest, stages, [trial], math.inf)
 
 
-def _fly_and_pack(manifest: Manifest, stages: Stages, trials: Iterable[Trial], limit: float) -> Verified:
+def _fly_and_pack(manifest: Manifest, stages: Stages, trials: Iterable[TrialFlight], limit: float) -> Verified:
     comparison = _Comparison(unverified(manifest, stages), limit)
     for number, trial in enumerate(trials):
         comparison.fly(number, trial)
@@ -145,7 +145,7 @@ class _Comparison:
         self._first_ticks: list[list[list[TestVector]]] = [[] for _ in policy.manifest.world.groups]
         """For each group, and each of its agents in any trial."""
 
-    def fly(self, trial_number: int, trial: Trial) -> None:
+    def fly(self, trial_number: int, trial: TrialFlight) -> None:
         pilots = [self._policy.pilot(agent, group=int(group)) for agent, group in enumerate(trial.groups)]
         logs: list[list[TestVector]] = [[] for _ in pilots]
         for tick, expected in enumerate(trial.ticks):

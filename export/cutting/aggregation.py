@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .layout import OWN, Segment
-from .nodes import Node, Parts, Read
+from .nodes import Parts, Read, TensorNode
 
 Reduction = Literal["sum", "mean", "prod", "amax", "amin", "overwrite"]
 
@@ -25,10 +25,10 @@ _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Aggregation(Node):
-    initial: Node
+class Aggregation(TensorNode):
+    initial: TensorNode
     """The tensor that is scattered into."""
-    values: Node
+    values: TensorNode
     segments: tuple[Segment, ...]
     dim: int
     reduction: Reduction

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .layout import Layout
-from .nodes import Node, Operand, Operation
-from .refusal import NotExportable, Place
+from .layout import RowLayout
+from .nodes import Operand, Operation, TensorNode
+from .refusal import CodePlace, NotExportable
 
 if TYPE_CHECKING:
     from .analysis import Analysis
@@ -31,17 +31,17 @@ class Call:
     function: Any
     """An ATen operator."""
     args: tuple[Any, ...]
-    """With a Node in place of each tensor."""
+    """With a node in place of each tensor."""
     kwargs: dict[str, Any]
-    place: Place
+    place: CodePlace
     name: str
     """What the user knows the operation as."""
     output: int | None = None
     """Which result is meant, if the operator has several."""
 
     @property
-    def nodes(self) -> list[Node]:
-        return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, Node)]
+    def nodes(self) -> list[TensorNode]:
+        return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, TensorNode)]
 
     @property
     def varies(self) -> bool:
@@ -51,9 +51,11 @@ class Call:
     def samples(self) -> list[Tensor]:
         return [self.run(recording) for recording in RECORDINGS]
 
-    def run(self, recording: int, value_of: Callable[[Node], Tensor] | None = None) -> Any:
+    def run(self, recording: int, value_of: Callable[[TensorNode], Tensor] | None = None) -> Any:
         """The result in one recording, or on other values of the nodes."""
-        arguments = tree_map_only(Node, value_of or (lambda node: node.samples[recording]), (self.args, self.kwargs))
+        arguments = tree_map_only(
+            TensorNode, value_of or (lambda node: node.samples[recording]), (self.args, self.kwargs)
+        )
         args, kwargs = tree_map_only(Varying, lambda varying: varying.values[recording], arguments)
         result = self.function(*args, **kwargs)
         return result if self.output is None else result[self.output]
@@ -63,11 +65,11 @@ class Call:
         names = [argument.name for argument in self.function._schema.arguments]
         return (dict(zip(names, self.args, strict=False)) | self.kwargs).get(name, default)
 
-    def apply(self, function: Any, *args: Any, **kwargs: Any) -> Node:
+    def apply(self, function: Any, *args: Any, **kwargs: Any) -> TensorNode:
         """The node of another operation, by which a rule spells this one out."""
         return self.analysis.node_for(Call(self.analysis, function, args, kwargs, self.place, self.name))
 
-    def fields(self, layout: Layout, **known: bool) -> dict[str, Any]:
+    def fields(self, layout: RowLayout, **known: bool) -> dict[str, Any]:
         """What every kind of node records about the operation that gave it. `known` overrules its arguments' flags."""
         if any(list(self.samples[each].shape) != layout.recorded_shape(each) for each in RECORDINGS):
             raise self.refuse("mixes up the rows of different agents or links, so no pilot has a row of its own.")
@@ -83,7 +85,7 @@ class Call:
 
     def operation(
         self,
-        layout: Layout,
+        layout: RowLayout,
         axes: list[tuple[int, ...]] | None = None,
         local_call: tuple[Any, tuple[Any, ...]] | None = None,
     ) -> Operation:
@@ -96,7 +98,7 @@ class Call:
         if local_call:
             function, arguments = local_call[0], (local_call[1], {})
         mappings = iter(axes or [tuple(range(len(node.layout.axes))) for node in self.nodes])
-        arguments = tree_map_only(Node, lambda node: Operand(node, next(mappings)), arguments)
+        arguments = tree_map_only(TensorNode, lambda node: Operand(node, next(mappings)), arguments)
         operands = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Operand)]
         fields = self.fields(layout)
         return Operation(**fields, function=function, arguments=arguments, operands=operands, output=self.output)

@@ -13,12 +13,12 @@ from ...onboard.errors import CoveyError, NotFinite
 from ...onboard.policy.in_process import fly_tick
 from ...onboard.policy.loading import Policy
 from ...onboard.policy.pilot import Pilot
-from ..verify import LIMIT, Trial, TrialTick
+from ..verify import LIMIT, TrialFlight, TrialTick
 from .cut import RECORDED_SIZES, Cut
 from .nodes import NeighbourSoftmax
 from .recording import Recording, record
-from .refusal import NotExportable, Place
-from .swarms import Flight, Links, Swarms
+from .refusal import CodePlace, NotExportable
+from .swarms import FlightPlan, LinkPattern, Swarms
 
 NOISES = 0.3, 1.0, 0.0, 10.0, 1.0
 """Taken in turn, as multiples of the example's spread. Large values open gates that ordinary ones leave shut."""
@@ -26,7 +26,7 @@ ROUNDING_MARGIN = 20
 """A larger difference than LIMIT passes only within this multiple of what rounding does to the module itself."""
 LARGEST_TENSOR = 3e7
 """The most numbers that one tensor of the module may hold in a trial."""
-VECTOR_FLIGHT = Flight(6, [Links.MUTUAL, Links.ALL, Links.NONE, Links.ONE_WAY] * 2)
+VECTOR_FLIGHT = FlightPlan(6, [LinkPattern.MUTUAL, LinkPattern.ALL, LinkPattern.NONE, LinkPattern.ONE_WAY] * 2)
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class Check:
             progress((number + 1) / len(flights))
         return Checked(gap, agent_ticks, len(pilots))
 
-    def trial(self, groups: int) -> Trial:
+    def trial(self, groups: int) -> TrialFlight:
         """A short flight in which the module keeps its own state. The file's test vectors come from it."""
         agents = max(VECTOR_FLIGHT.agents, groups)
-        return Trial([agent % groups for agent in range(agents)], self._trial_ticks(agents))
+        return TrialFlight([agent % groups for agent in range(agents)], self._trial_ticks(agents))
 
     def _trial_ticks(self, agents: int) -> Iterator[TrialTick]:
         state = torch.zeros(agents, self._interface.state_size)
@@ -99,7 +99,7 @@ class Check:
         pair_size = max([node.layout.row_size for node in nodes], default=1)
         return max(int((LARGEST_TENSOR / pair_size) ** 0.5), RECORDED_SIZES[-1])
 
-    def _make_tick(self, links: Links, state: Tensor, noise: float) -> tuple[_Tick, _Result] | None:
+    def _make_tick(self, links: LinkPattern, state: Tensor, noise: float) -> tuple[_Tick, _Result] | None:
         """A tick and the module's result in it, or None if the module has no result to compare with."""
         self._ticks_made += 1
         agents = len(state)
@@ -179,7 +179,7 @@ class Check:
             reason = f"`{maxima[0].operation}` depends on whether the swarm has any agent that is not linked. {found}"
             return NotExportable(maxima[0].place, f"{reason} Mask the unlinked agents with an infinity.")
         reason = f"the result depends on more than an agent and its neighbours, such as the swarm's size. {found}"
-        return NotExportable(Place(), reason)
+        return NotExportable(CodePlace(), reason)
 
     def _not_finite(self, tick: _Tick) -> CoveyError:
         recording = self._record(tick)
@@ -193,7 +193,9 @@ class Check:
                 "Some agents have no neighbour there, as any UAV may when its radio fails. Link each agent to itself, "
                 "or clamp the number of neighbours before dividing by it."
             )
-        return NotExportable(steps[0].place if steps else Place(), f"{subject} is not finite in {tick.swarm()}. {cure}")
+        return NotExportable(
+            steps[0].place if steps else CodePlace(), f"{subject} is not finite in {tick.swarm()}. {cure}"
+        )
 
     def _record(self, tick: _Tick) -> Recording:
         return record(self._interface, self._interface.inputs(*tick))

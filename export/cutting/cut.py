@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from ...onboard.errors import CoveyError
 from .analysis import Analysis
 from .interface import Interface
-from .nodes import Node
+from .nodes import TensorNode
 from .plan import StagePlan, plan_stages
 from .recording import Recording, record, without_assertions, without_mutation
-from .refusal import NotExportable, Place, WrongDirection
+from .refusal import CodePlace, NotExportable, WrongDirection
 from .repeatability import check_repeatable
 from .swarms import Swarms
 
@@ -28,7 +28,7 @@ class Cut:
         return self.analysis.outputs[0].layout.row_size
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[TensorNode]:
         """All that the stages compute."""
         return [node for stage in self.stages for node, _ in stage.computes]
 
@@ -61,7 +61,7 @@ def _cut(interface: Interface) -> Cut:
     for before, after in zip(analysis.state, next_state, strict=True):
         if (before.layout, before.dtype) != (after.layout, after.dtype):
             raise NotExportable(
-                Place(),
+                CodePlace(),
                 f"a float32 state of the shape {list(before.samples[0].shape)} comes back as {after.dtype} of the "
                 f"shape {list(after.samples[0].shape)}. The next state must have the same form, agent for agent.",
             )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .nodes import Read
 
 
-class Part(NamedTuple):
+class RowPart(NamedTuple):
     """The rows of one axis that a pilot computes."""
 
     per_slot: bool
@@ -20,20 +20,20 @@ class Part(NamedTuple):
     """In a list of links that was joined from several, which one these rows came from, outermost first."""
 
 
-OWN = Part(per_slot=False)
-SLOTS = Part(per_slot=True)
+OWN = RowPart(per_slot=False)
+SLOTS = RowPart(per_slot=True)
 
 
 class Segment(NamedTuple):
     """A run of links in a list: those of the graph, or the self-links that a layer added."""
 
-    part: Part
+    part: RowPart
     conditions: tuple["Read", ...] = ()
     """Boolean tensors. A link is in the list where all of them are true."""
 
 
 @dataclass(frozen=True)
-class Axis:
+class RowAxis:
     """What a tensor has one row for: each agent, or each link of a list."""
 
     counts: tuple[int, ...]
@@ -42,13 +42,13 @@ class Axis:
     is_links: bool = False
 
 
-Dimension = tuple[int | Axis, ...]
+Dimension = tuple[int | RowAxis, ...]
 """The factors of one dimension's size, outermost first. After `x.flatten(0, 1)` it may be (agents, heads)."""
 
 
-def dimension(factors: Iterable[int | Axis]) -> Dimension:
+def dimension(factors: Iterable[int | RowAxis]) -> Dimension:
     """The factors in their shortest form, so that equal dimensions compare equal."""
-    merged: list[int | Axis] = []
+    merged: list[int | RowAxis] = []
     for factor in factors:
         if isinstance(factor, int) and merged and isinstance(merged[-1], int):
             merged[-1] *= factor
@@ -57,20 +57,20 @@ def dimension(factors: Iterable[int | Axis]) -> Dimension:
     return tuple(merged)
 
 
-def axes_of(factors: Dimension) -> list[Axis]:
-    return [factor for factor in factors if isinstance(factor, Axis)]
+def axes_of(factors: Dimension) -> list[RowAxis]:
+    return [factor for factor in factors if isinstance(factor, RowAxis)]
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     dimensions: tuple[Dimension, ...]
 
     @staticmethod
-    def fixed(shape: Iterable[int]) -> "Layout":
-        return Layout(tuple(dimension([size]) for size in shape))
+    def fixed(shape: Iterable[int]) -> "RowLayout":
+        return RowLayout(tuple(dimension([size]) for size in shape))
 
     @property
-    def axes(self) -> list[Axis]:
+    def axes(self) -> list[RowAxis]:
         """None for a constant, one for a value of each agent or link, and two for a value of each pair of agents."""
         return [axis for factors in self.dimensions for axis in axes_of(factors)]
 
@@ -85,15 +85,15 @@ class Layout:
         first = sum(len(axes_of(factors)) for factors in self.dimensions[:dim])
         return range(first, first + len(axes_of(self.dimensions[dim])))
 
-    def whole_axis(self, dim: int) -> Axis | None:
+    def whole_axis(self, dim: int) -> RowAxis | None:
         """The axis that fills this dimension alone, if one does."""
         factors = self.dimensions[dim]
-        return factors[0] if len(factors) == 1 and isinstance(factors[0], Axis) else None
+        return factors[0] if len(factors) == 1 and isinstance(factors[0], RowAxis) else None
 
-    def with_dimension(self, dim: int, factors: Dimension) -> "Layout":
+    def with_dimension(self, dim: int, factors: Dimension) -> "RowLayout":
         dimensions = list(self.dimensions)
         dimensions[dim] = factors
-        return Layout(tuple(dimensions))
+        return RowLayout(tuple(dimensions))
 
     def shape(self, rows: Sequence[int]) -> list[int]:
         """The tensor's shape when its axes have these numbers of rows."""
@@ -118,15 +118,15 @@ class Layout:
             return matrix.reshape(self.shape([matrix.shape[1]]))
         return matrix.reshape(self.shape([matrix.shape[0]]))
 
-    def reshaped(self, shape: Sequence[int]) -> "Layout | None":
+    def reshaped(self, shape: Sequence[int]) -> "RowLayout | None":
         """The layout after a reshape of the first recording's tensor, or None if that would cut through an axis."""
         waiting = list(dimension(factor for factors in self.dimensions for factor in factors))
         dimensions = []
         for size in shape:
-            taken: list[int | Axis] = []
+            taken: list[int | RowAxis] = []
             while size > 1 and waiting:
                 factor = waiting.pop(0)
-                length = factor.counts[0] if isinstance(factor, Axis) else factor
+                length = factor.counts[0] if isinstance(factor, RowAxis) else factor
                 if length and size % length == 0:
                     taken.append(factor)
                     size //= length
@@ -137,13 +137,15 @@ class Layout:
                 else:
                     return None
             dimensions.append(dimension(taken))
-        return None if waiting else Layout(tuple(dimensions))
+        return None if waiting else RowLayout(tuple(dimensions))
 
     def _factor_sizes(self, rows: Sequence[int]) -> list[list[int]]:
         counts = iter(rows)
-        return [[next(counts) if isinstance(each, Axis) else each for each in factors] for factors in self.dimensions]
+        return [
+            [next(counts) if isinstance(each, RowAxis) else each for each in factors] for factors in self.dimensions
+        ]
 
     def _factor_dims(self) -> list[int]:
         """Where each axis lies once every factor has a dimension of its own."""
         unfolded = [factor for factors in self.dimensions for factor in factors]
-        return [dim for dim, factor in enumerate(unfolded) if isinstance(factor, Axis)]
+        return [dim for dim, factor in enumerate(unfolded) if isinstance(factor, RowAxis)]

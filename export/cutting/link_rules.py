@@ -4,8 +4,8 @@ import torch
 
 from .aggregation import Aggregation, Reduction
 from .call import RECORDINGS, Call, Varying
-from .layout import OWN, SLOTS, Axis, Layout, Part, Segment
-from .nodes import Node, Read, Selection, Unknowable, compute_unsensed
+from .layout import OWN, SLOTS, RowAxis, RowLayout, RowPart, Segment
+from .nodes import Read, Selection, TensorNode, Unknowable, compute_unsensed
 from .refusal import agent_index, swarm_size, wrong_direction
 from .row_rules import check_fit, moved
 
@@ -15,7 +15,7 @@ TRIAL_SLOTS = torch.arange(3)
 """Enough to tell a link's sender from its receiver."""
 
 
-def link_end(call: Call, index: Node, segment: Segment) -> Part:
+def link_end(call: Call, index: TensorNode, segment: Segment) -> RowPart:
     """SLOTS if `index` holds the senders of these links, and OWN if it holds their receivers."""
     numbers = compute_unsensed(Read(index, (segment.part,)), TRIAL_SLOTS)
     if not numbers.any():
@@ -25,7 +25,7 @@ def link_end(call: Call, index: Node, segment: Segment) -> Part:
     raise agent_index(call.place, call.name)
 
 
-def _gather(call: Call, source: Node, dim: int, index: Node) -> Node | None:
+def _gather(call: Call, source: TensorNode, dim: int, index: TensorNode) -> TensorNode | None:
     """The values of the agents at one end of each link, as in `x[edge_index[0]]`."""
     if not _is_agent_dim(source, dim):
         return None
@@ -36,15 +36,15 @@ def _gather(call: Call, source: Node, dim: int, index: Node) -> Node | None:
     return Selection(**fields, numbering=source.numbering, sources=sources)
 
 
-def _index_select(call: Call) -> Node | None:
+def _index_select(call: Call) -> TensorNode | None:
     return _gather(call, *call.args)
 
 
-def _gather_elements(call: Call) -> Node | None:
+def _gather_elements(call: Call) -> TensorNode | None:
     return _gather(call, *call.args[:3])
 
 
-def _index(call: Call) -> Node | None:
+def _index(call: Call) -> TensorNode | None:
     source, indices = call.args
     given = [(dim, index) for dim, index in enumerate(indices) if index is not None]
     if len(given) != 1:
@@ -61,7 +61,7 @@ def _index(call: Call) -> Node | None:
     return _gather(call, source, dim, index)
 
 
-def _filter(call: Call, source: Node, dim: int, mask: Node) -> Node:
+def _filter(call: Call, source: TensorNode, dim: int, mask: TensorNode) -> TensorNode:
     """`edge_index[:, mask]`."""
     links = mask.layout.whole_axis(0)
     if links is None or not links.is_links or len(mask.layout.dimensions) > 1:
@@ -77,9 +77,9 @@ def _filter(call: Call, source: Node, dim: int, mask: Node) -> Node:
     return Selection(**fields, numbering=source.numbering, sources=sources)
 
 
-def _join(call: Call) -> Node | None:
+def _join(call: Call) -> TensorNode | None:
     """`cat` along the links, by which a layer adds self-links to a list. A value of each agent counts as theirs."""
-    nodes: list[Node] = call.args[0]
+    nodes: list[TensorNode] = call.args[0]
     dim = call.argument("dim", 0)
     axes = [node.layout.whole_axis(dim) for node in nodes if len(node.layout.axes) == 1]
     if len(axes) < len(nodes) or not any(axis and axis.is_links for axis in axes):
@@ -90,7 +90,7 @@ def _join(call: Call) -> Node | None:
         if axis is None:
             return None
         for part, conditions in axis.segments:
-            joined_part = Part(part.per_slot, (number, *part.path))
+            joined_part = RowPart(part.per_slot, (number, *part.path))
             segments.append(Segment(joined_part, conditions))
             sources[joined_part] = Read(node, (part,))
     links = call.analysis.new_links(tuple(sample.shape[dim] for sample in call.samples), tuple(segments))
@@ -98,7 +98,7 @@ def _join(call: Call) -> Node | None:
     return moved(call, Selection(**fields, sources=sources))
 
 
-def _scatter(call: Call) -> Node | None:
+def _scatter(call: Call) -> TensorNode | None:
     """`scatter_add`, `scatter_reduce`, `index_add` and `index_reduce`."""
     initial, dim, index, values = call.args[:4]
     if not _is_agent_dim(initial, dim):
@@ -109,7 +109,7 @@ def _scatter(call: Call) -> Node | None:
     return _aggregate(call, initial, dim, index, values, reduction, call.argument("include_self", True))
 
 
-def _index_put(call: Call) -> Node | None:
+def _index_put(call: Call) -> TensorNode | None:
     """`out[receivers] = values`, or with accumulate=True their sum."""
     initial, indices, values = call.args[:3]
     if len(indices) != 1 or not _is_agent_dim(initial, 0) or not indices[0].numbering:
@@ -122,9 +122,9 @@ def _index_put(call: Call) -> Node | None:
     return _aggregate(call, initial, 0, indices[0], values, "overwrite", include_initial=False)
 
 
-def _count_links(call: Call) -> Node | None:
+def _count_links(call: Call) -> TensorNode | None:
     """`torch.bincount(receivers, minlength=agents)`."""
-    index: Node = call.args[0]
+    index: TensorNode = call.args[0]
     agents = Varying(call.analysis.agents.counts)
     if call.argument("minlength") != agents or call.argument("weights") is not None:
         return None
@@ -138,8 +138,14 @@ def _only_self_links(segment: Segment) -> bool:
 
 
 def _aggregate(
-    call: Call, initial: Node, dim: int, index: Node, values: Node, reduction: Reduction, include_initial: bool
-) -> Node:
+    call: Call,
+    initial: TensorNode,
+    dim: int,
+    index: TensorNode,
+    values: TensorNode,
+    reduction: Reduction,
+    include_initial: bool,
+) -> TensorNode:
     links = _only_axis(call, index)
     if any(link_end(call, index, each) != OWN and not _only_self_links(each) for each in links.segments):
         raise wrong_direction(call.place, call.name)
@@ -162,19 +168,19 @@ def _aggregate(
     )
 
 
-def _largest_index(call: Call) -> Node | None:
+def _largest_index(call: Call) -> TensorNode | None:
     """PyG takes `index.max() + 1` for the number of agents when it is told of none. That may serve as a size only."""
     if not call.args[0].numbering or len(call.args) > 1:
         return None
     refusal = swarm_size(call.place, call.name)
-    return Unknowable(layout=Layout(()), samples=call.samples, refusal=refusal, counts_agents=True)
+    return Unknowable(layout=RowLayout(()), samples=call.samples, refusal=refusal, counts_agents=True)
 
 
-def _is_agent_dim(node: Node, dim: int) -> bool:
+def _is_agent_dim(node: TensorNode, dim: int) -> bool:
     return node.per_agent and node.layout.whole_axis(dim) is not None
 
 
-def _only_axis(call: Call, index: Node) -> Axis:
+def _only_axis(call: Call, index: TensorNode) -> RowAxis:
     if not index.numbering or len(index.layout.axes) != 1:
         raise call.refuse(
             "picks agents by fixed or computed indices, but a pilot can reach others only over the links of the "

@@ -7,9 +7,9 @@ other pairs, which have no link, are known to count for nothing.
 import torch
 
 from .call import Call
-from .layout import OWN, SLOTS, Layout, Segment, axes_of
+from .layout import OWN, SLOTS, RowLayout, Segment, axes_of
 from .link_rules import link_end
-from .nodes import SUMMED, Adjacency, NeighbourSoftmax, Node, Read, Selection
+from .nodes import SUMMED, Adjacency, NeighbourSoftmax, Read, Selection, TensorNode
 from .refusal import NotExportable, pooling, swarm_size
 from .row_rules import align, broadcast_dims, check_fit
 from .unlinked import MASKED_BELOW
@@ -17,7 +17,7 @@ from .unlinked import MASKED_BELOW
 aten = torch.ops.aten
 
 
-def _product(call: Call) -> Node:
+def _product(call: Call) -> TensorNode:
     """`mm`, `bmm` and `addmm`."""
     *bias, left, right = call.nodes
     if call.varies:
@@ -27,7 +27,7 @@ def _product(call: Call) -> Node:
     *batch, rows, inner = left.layout.dimensions
     if left.uniform:
         batch = list(right.layout.dimensions[:-2])
-    layout = Layout((*batch, rows, right.layout.dimensions[-1]))
+    layout = RowLayout((*batch, rows, right.layout.dimensions[-1]))
     summed = (SUMMED,) * len(axes_of(inner))
     last = len(layout.dimensions) - 1
     left_axes = _align_part(call, left, layout, range(last))
@@ -45,7 +45,7 @@ def _product(call: Call) -> Node:
     return node
 
 
-def _align_part(call: Call, node: Node, layout: Layout, dims: range) -> tuple[int, ...]:
+def _align_part(call: Call, node: TensorNode, layout: RowLayout, dims: range) -> tuple[int, ...]:
     """The axes of the result that a factor's leading dimensions become."""
     for dim in dims:
         if axes_of(node.layout.dimensions[dim]):
@@ -53,9 +53,9 @@ def _align_part(call: Call, node: Node, layout: Layout, dims: range) -> tuple[in
     return tuple(axis for dim in dims for axis in layout.axes_in(dim))
 
 
-def _reduce(call: Call) -> Node | None:
+def _reduce(call: Call) -> TensorNode | None:
     """A sum, maximum or the like along one axis of the pairs."""
-    source: Node = call.args[0]
+    source: TensorNode = call.args[0]
     dims = call.argument("dim")
     if len(source.layout.axes) != 2 or dims is None:
         return None
@@ -75,7 +75,7 @@ def _reduce(call: Call) -> Node | None:
     dimensions = [
         () if dim in dims else each for dim, each in enumerate(source.layout.dimensions) if keep or dim not in dims
     ]
-    node = call.operation(Layout(tuple(dimensions)), [(SUMMED, 0) if reduced == [0] else (0, SUMMED)])
+    node = call.operation(RowLayout(tuple(dimensions)), [(SUMMED, 0) if reduced == [0] else (0, SUMMED)])
     unlinked = source.when_unlinked
     if operator in (aten.sum, aten.any):
         ignored = unlinked == 0
@@ -89,8 +89,8 @@ def _reduce(call: Call) -> Node | None:
     return node
 
 
-def _softmax(call: Call) -> Node | None:
-    source: Node = call.args[0]
+def _softmax(call: Call) -> TensorNode | None:
+    source: TensorNode = call.args[0]
     along = source.layout.axes_in(call.args[1])
     if len(source.layout.axes) != 2 or len(along) != 1:
         return None
@@ -104,7 +104,7 @@ def _softmax(call: Call) -> Node | None:
     return node
 
 
-def _check_neighbours_only(call: Call, node: Node, unlinked_ignored: bool) -> None:
+def _check_neighbours_only(call: Call, node: TensorNode, unlinked_ignored: bool) -> None:
     pairs = [each for each in call.nodes if len(each.layout.axes) == 2]
     if not pairs or not node.per_agent or any(axis.is_links for each in pairs for axis in each.layout.axes):
         raise pooling(call.place, call.name)
@@ -121,11 +121,11 @@ def _reads_unlinked(call: Call) -> NotExportable:
     )
 
 
-def _nonzero(call: Call) -> Node | None:
+def _nonzero(call: Call) -> TensorNode | None:
     """The list of links of an adjacency matrix: `graph.nonzero()`, which is [links, 2]."""
-    matrix: Node = call.args[0]
+    matrix: TensorNode = call.args[0]
     agents = call.analysis.agents
-    if matrix.layout != Layout(((agents,), (agents,))):
+    if matrix.layout != RowLayout(((agents,), (agents,))):
         return None
     if matrix.when_unlinked != 0:
         raise _reads_unlinked(call)
@@ -138,7 +138,7 @@ def _nonzero(call: Call) -> Node | None:
     for column, part in enumerate(parts):
         samples = [sample[:, column] for sample in call.samples]
         sources = {SLOTS: Read(indices, (part,))}
-        ends.append(Selection(layout=Layout(((links,),)), samples=samples, numbering=True, sources=sources))
+        ends.append(Selection(layout=RowLayout(((links,),)), samples=samples, numbering=True, sources=sources))
     return call.apply(aten.stack.default, ends, 1)
 
 
@@ -148,14 +148,14 @@ def _goes_against_links(read: Read) -> bool:
     return len(read.parts) == 2 and any(map(_goes_against_links, read.node.reads(read.parts)))
 
 
-def _mark_links(call: Call) -> Node | None:
+def _mark_links(call: Call) -> TensorNode | None:
     """`matrix[edge_index[1], edge_index[0]] = 1`, which makes an adjacency matrix of the graph's own links."""
     matrix, indices, value = call.args[:3]
     analysis = call.analysis
     if len(matrix.layout.axes) != 2 or len(indices) != 2 or analysis.graph_form.is_matrix or value.layout.dimensions:
         return None
     links = analysis.link_lists[0]
-    if not all(index and index.numbering and index.layout == Layout(((links,),)) for index in indices):
+    if not all(index and index.numbering and index.layout == RowLayout(((links,),)) for index in indices):
         return None
     parts = tuple(link_end(call, index, links.segments[0]) for index in indices)
     if parts[0] == parts[1] or call.argument("accumulate", False):
@@ -173,7 +173,7 @@ def _mark_links(call: Call) -> Node | None:
     return call.apply(aten.where.self, linked, value, matrix)
 
 
-def _index_pairs(call: Call) -> Node | None:
+def _index_pairs(call: Call) -> TensorNode | None:
     """`matrix[rows, columns]`, where those are the two ends of a list of links."""
     matrix, indices = call.args
     agents = call.analysis.agents
@@ -188,7 +188,7 @@ def _index_pairs(call: Call) -> Node | None:
         if parts == (SLOTS, SLOTS):
             return None
         sources[segment.part] = Read(matrix, parts)
-    return Selection(**call.fields(Layout(((links,), *matrix.layout.dimensions[2:]))), sources=sources)
+    return Selection(**call.fields(RowLayout(((links,), *matrix.layout.dimensions[2:]))), sources=sources)
 
 
 RULES = {

@@ -13,25 +13,25 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .layout import OWN, SLOTS, Layout, Part
-from .refusal import NotExportable, Place, wrong_direction
+from .layout import OWN, SLOTS, RowLayout, RowPart
+from .refusal import CodePlace, NotExportable, wrong_direction
 
-Parts = tuple[Part, ...]
+Parts = tuple[RowPart, ...]
 
 
 class Read(NamedTuple):
-    node: "Node"
+    node: "TensorNode"
     parts: Parts
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Node:
+class TensorNode:
     """Nodes have no generated repr: it would spell out every path back to the inputs, which doubles at each branch."""
 
-    layout: Layout
+    layout: RowLayout
     samples: Sequence[Tensor]
     """The whole tensor in each of the two recordings."""
-    place: Place = field(default_factory=Place)
+    place: CodePlace = field(default_factory=CodePlace)
     operation: str = ""
     sensed: bool = False
     """Whether it depends on an observation, the state or an exchange, so that a neighbour must be told of it."""
@@ -63,11 +63,11 @@ class Node:
         return self.layout.shape([slots.shape[0] if part.per_slot else 1 for part in parts])
 
 
-class Input(Node):
+class Input(TensorNode):
     """The observation, or one tensor of the state. A stage is given its value."""
 
 
-class Constant(Node):
+class Constant(TensorNode):
     """A weight, or something that follows from the weights alone."""
 
     def compute(self, inputs: list[Tensor], parts: Parts, slots: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ class Constant(Node):
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Unknowable(Node):
+class Unknowable(TensorNode):
     """A tensor that no pilot can compute. The network is refused only if its output depends on one."""
 
     refusal: NotExportable
@@ -84,14 +84,14 @@ class Unknowable(Node):
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Filled(Node):
+class Filled(TensorNode):
     value: float
 
     def compute(self, inputs: list[Tensor], parts: Parts, slots: Tensor) -> Tensor:
         return torch.full(self.local_shape(parts, slots), self.value, dtype=self.dtype)
 
 
-class AgentIndices(Node):
+class AgentIndices(TensorNode):
     """`torch.arange(agents)`."""
 
     def compute(self, inputs: list[Tensor], parts: Parts, slots: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ class AgentIndices(Node):
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class EdgeIndex(Node):
+class EdgeIndex(TensorNode):
     reverse: bool
     """Whether the receivers come first, as with PyG's flow="target_to_source"."""
 
@@ -109,7 +109,7 @@ class EdgeIndex(Node):
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Adjacency(Node):
+class Adjacency(TensorNode):
     reverse: bool
     """Whether a receiver has a column, where it usually has a row."""
     self_links: bool
@@ -133,7 +133,7 @@ SUMMED = -1
 class Operand:
     """A node as the argument of an operation."""
 
-    node: Node
+    node: TensorNode
     axes: tuple[int, ...]
     """For each of the node's axes, which of the result's axes it becomes, or SUMMED."""
 
@@ -144,7 +144,7 @@ class LocalShape:
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Operation(Node):
+class Operation(TensorNode):
     """A torch operation that gives the same for a pilot's rows as for the whole swarm's."""
 
     function: Any
@@ -187,10 +187,10 @@ class NeighbourSoftmax(Operation):
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Selection(Node):
+class Selection(TensorNode):
     """Rows that a pilot takes from other nodes: the ends of links, a list's segments, or links that pass a filter."""
 
-    sources: dict[Part, Read]
+    sources: dict[RowPart, Read]
     """For each segment of the links."""
 
     def reads(self, parts: Parts) -> list[Read]:
@@ -204,7 +204,7 @@ class Selection(Node):
 
 
 def constant(value: Tensor) -> Constant:
-    return Constant(layout=Layout.fixed(value.shape), samples=[value, value], uniform=True)
+    return Constant(layout=RowLayout.fixed(value.shape), samples=[value, value], uniform=True)
 
 
 def compute_unsensed(read: Read, slots: Tensor) -> Tensor:

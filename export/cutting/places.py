@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from .refusal import Place
+from .refusal import CodePlace
 
 _LIBRARIES = ("torch.", "torch_geometric.", f"{__package__}.", "contextlib")
 
@@ -26,14 +26,14 @@ class Places:
         self.user_code: set[CodeType] = set()
         """The user's own functions that have been seen running."""
 
-    def current(self) -> Place:
+    def current(self) -> CodePlace:
         frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
         return self._place((frame, frame.f_lineno) for frame in reversed(frames))
 
-    def of_error(self, error: BaseException) -> Place:
+    def of_error(self, error: BaseException) -> CodePlace:
         return self._place(traceback.walk_tb(error.__traceback__))
 
-    def _place(self, frames: Iterable[tuple[FrameType, int]]) -> Place:
+    def _place(self, frames: Iterable[tuple[FrameType, int]]) -> CodePlace:
         """`frames` run from the outermost inwards. A graph layer is named rather than the modules inside it."""
         layer = ""
         line = ""
@@ -51,7 +51,7 @@ class Places:
             if not frame.f_globals.get("__name__", "").startswith(_LIBRARIES) and not _is_generated(frame):
                 line = f"{Path(code.co_filename).name}:{line_number}"
                 self.user_code.add(code)
-        return Place(layer or "the network", line, in_graph_layer)
+        return CodePlace(layer or "the network", line, in_graph_layer)
 
 
 def _is_message_passing(module: nn.Module) -> bool:

@@ -9,21 +9,21 @@ import torch
 
 from .aggregation import Aggregation
 from .layout import OWN, SLOTS
-from .nodes import Adjacency, Input, Node, Operation, Read
+from .nodes import Adjacency, Input, Operation, Read, TensorNode
 from .refusal import NotExportable, wrong_direction
 
 
 @dataclass
 class StagePlan:
-    hears: list[Node] = field(default_factory=list)
+    hears: list[TensorNode] = field(default_factory=list)
     """What each slot of the exchange before this stage holds, side by side."""
-    takes: list[Node] = field(default_factory=list)
+    takes: list[TensorNode] = field(default_factory=list)
     """The agent's own values that earlier stages computed."""
     computes: list[Read] = field(default_factory=list)
     """In an order in which each comes after all that it reads."""
-    keeps: list[Node] = field(default_factory=list)
+    keeps: list[TensorNode] = field(default_factory=list)
     """The agent's own values that later stages take."""
-    results: list[Node] = field(default_factory=list)
+    results: list[TensorNode] = field(default_factory=list)
     """The parts of the next message, or in the last stage the output and the next state."""
 
     @property
@@ -40,19 +40,19 @@ class StagePlan:
 class _Needs(NamedTuple):
     """The nearest values of single agents that a node is computed from."""
 
-    own: list[Node]
-    neighbours: list[Node]
+    own: list[TensorNode]
+    neighbours: list[TensorNode]
 
 
-def plan_stages(outputs: list[Node]) -> list[StagePlan]:
+def plan_stages(outputs: list[TensorNode]) -> list[StagePlan]:
     """One more stage than there are exchanges."""
     return _Planner(outputs).stages
 
 
 class _Planner:
-    def __init__(self, outputs: list[Node]) -> None:
-        self._needs: dict[Node, _Needs] = {}
-        self._earliest: dict[Node, int] = {}
+    def __init__(self, outputs: list[TensorNode]) -> None:
+        self._needs: dict[TensorNode, _Needs] = {}
+        self._earliest: dict[TensorNode, int] = {}
         """The first stage that can compute each of the agent's own values."""
         self._own_values = [node for node, _ in _in_order([_own(node) for node in outputs], self._all_sources)]
         for node in self._own_values:
@@ -74,7 +74,7 @@ class _Planner:
             )
         return [_own(each) for each in needs.own + needs.neighbours]
 
-    def _earliest_stage(self, node: Node) -> int:
+    def _earliest_stage(self, node: TensorNode) -> int:
         needs = self._needs[node]
         own = [self._earliest[each] for each in needs.own]
         heard = [self._earliest[each] + 1 for each in needs.neighbours]
@@ -97,7 +97,7 @@ class _Planner:
         if number:
             self.stages[number - 1].results = stage.hears
 
-    def _taken_from_earlier(self, number: int) -> set[Node]:
+    def _taken_from_earlier(self, number: int) -> set[TensorNode]:
         """The agent's own values that this stage takes from earlier ones, if it needs them.
 
         A message may be lost in one exchange and not in the next. So a count of neighbours, or the sum under a
@@ -108,7 +108,7 @@ class _Planner:
             each for node in self._own_values if self._earliest[node] == number for each in self._needs[node].neighbours
         }
         earlier = [node for node in self._own_values if node.sensed and self._earliest[node] < number]
-        renewed: set[Node] = set()
+        renewed: set[TensorNode] = set()
         for node in earlier:
             needs = self._needs[node]
             if _aggregates(node):
@@ -121,7 +121,7 @@ class _Planner:
         return set(earlier) - renewed
 
 
-def _find_needs(node: Node) -> _Needs:
+def _find_needs(node: TensorNode) -> _Needs:
     def is_single(read: Read) -> bool:
         return read.node.per_agent and read.node.sensed
 
@@ -130,7 +130,7 @@ def _find_needs(node: Node) -> _Needs:
     return _Needs(own, [read.node for read in nearest if _is_heard(read)])
 
 
-def _smallest_message(wanted: list[Node]) -> list[Node]:
+def _smallest_message(wanted: list[TensorNode]) -> list[TensorNode]:
     """The fewest numbers from which a receiver can compute the `wanted` values of a neighbour.
 
     This is a minimum cut between the values that only the sender has and those that the receiver wants. Of equal
@@ -152,7 +152,7 @@ def _smallest_message(wanted: list[Node]) -> list[Node]:
     return [node for node, _ in reads if (node, "made") in at_sender and (node, "used") not in at_sender]
 
 
-def _sensed_sources(node: Node) -> list[Read]:
+def _sensed_sources(node: TensorNode) -> list[Read]:
     """What a receiver would need to compute this value of a neighbour. None means that only the sender can."""
     sources = _sources(_own(node))
     if _aggregates(node) or any(len(source.parts) > 1 for source in sources):
@@ -168,7 +168,7 @@ def _sources(read: Read) -> list[Read]:
     return sources
 
 
-def _own(node: Node) -> Read:
+def _own(node: TensorNode) -> Read:
     return Read(node, (OWN,) * len(node.layout.axes))
 
 
@@ -176,7 +176,7 @@ def _is_heard(read: Read) -> bool:
     return read.node.per_agent and read.node.sensed and read.parts[0].per_slot
 
 
-def _aggregates(node: Node) -> bool:
+def _aggregates(node: TensorNode) -> bool:
     return isinstance(node, Aggregation) or (isinstance(node, Operation) and node.aggregates)
 
 

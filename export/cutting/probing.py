@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from .call import Call
-from .layout import Axis, Layout, dimension
-from .nodes import Constant, Node
+from .layout import RowAxis, RowLayout, dimension
+from .nodes import Constant, TensorNode
 from .refusal import NotExportable, agent_index, batch_statistics, pooling
 from .row_rules import check_fit, moved
 
@@ -26,7 +26,7 @@ MOVES_ENTRIES = {
 }
 
 
-def probe_rows(call: Call) -> Node:
+def probe_rows(call: Call) -> TensorNode:
     varied = [node for node in call.nodes if node.layout.axes]
     axes = min(varied, key=lambda node: node.uniform).layout.axes
     if len(axes) > len(ROWS) or any(len(node.layout.axes) != len(axes) for node in varied):
@@ -44,7 +44,7 @@ def probe_rows(call: Call) -> Node:
     return moved(call, call.operation(layout, [order if node.layout.axes else () for node in call.nodes]))
 
 
-def _find_layout(call: Call, axes: list[Axis]) -> tuple[Layout, tuple[int, ...]]:
+def _find_layout(call: Call, axes: list[RowAxis]) -> tuple[RowLayout, tuple[int, ...]]:
     """The result's layout, and which of its axes each of the arguments' becomes."""
     rows = ROWS[: len(axes)]
     single = _run(call, _random_arguments(call, [1] * len(axes)))
@@ -73,7 +73,7 @@ def _growing_dim(call: Call, single: Tensor, axis_count: int, axis: int) -> int:
     return grown[0]
 
 
-def _candidates(row_shape: Sequence[int], axes: list[Axis], dims: list[int]) -> list[Layout]:
+def _candidates(row_shape: Sequence[int], axes: list[RowAxis], dims: list[int]) -> list[RowLayout]:
     """Within its dimension, an axis may lie outside or inside the numbers of one row."""
     outside = []
     inside = []
@@ -81,10 +81,10 @@ def _candidates(row_shape: Sequence[int], axes: list[Axis], dims: list[int]) -> 
         here = [axis for axis, its_dim in zip(axes, dims, strict=True) if its_dim == dim]
         outside.append(dimension([*here, size]))
         inside.append(dimension([size, *here]))
-    return [Layout(tuple(outside)), Layout(tuple(inside))]
+    return [RowLayout(tuple(outside)), RowLayout(tuple(inside))]
 
 
-def _random_arguments(call: Call, rows: Sequence[int]) -> dict[Node, Tensor]:
+def _random_arguments(call: Call, rows: Sequence[int]) -> dict[TensorNode, Tensor]:
     generator = torch.Generator().manual_seed(0)
     arguments = {}
     for node in call.nodes:
@@ -100,7 +100,7 @@ def _random_arguments(call: Call, rows: Sequence[int]) -> dict[Node, Tensor]:
     return arguments
 
 
-def _run(call: Call, arguments: dict[Node, Tensor]) -> Tensor:
+def _run(call: Call, arguments: dict[TensorNode, Tensor]) -> Tensor:
     result: Tensor = call.run(0, lambda node: node.samples[0] if isinstance(node, Constant) else arguments[node])
     return result
 

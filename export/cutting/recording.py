@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .interface import Interface
-from .refusal import NotExportable, Place, batch_statistics, describe_error
+from .refusal import CodePlace, NotExportable, batch_statistics, describe_error
 
 aten = torch.ops.aten
 
@@ -30,13 +30,13 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedStep:
     function: Any
     """An ATen operator."""
     arguments: Any
     """(args, kwargs), with a Ref in place of each tensor."""
     results: list[Ref]
-    place: Place
+    place: CodePlace
     name: str
     """The torch function that the user called."""
 
@@ -55,7 +55,7 @@ class Step:
 @dataclass
 class Recording:
     tensors: list[Tensor] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[RecordedStep] = field(default_factory=list)
     inputs: list[Ref] = field(default_factory=list)
     constants: list[Ref] = field(default_factory=list)
     """The tensors that were there before the call, such as weights."""
@@ -87,7 +87,7 @@ def without_assertions(recording: Recording, interface: Interface, inputs: Seque
 def _raises_if_negated(interface: Interface, inputs: Sequence[Tensor], condition: int) -> bool:
     """The exception must come at once. A real branch might fail later on, only because its condition is false."""
     copies = [tensor.clone() for tensor in inputs]
-    recorder = _Recorder(copies, Place, negated_step=condition)
+    recorder = _Recorder(copies, CodePlace, negated_step=condition)
     try:
         _call(interface, copies, recorder)
     except (AssertionError, ValueError, RuntimeError):
@@ -99,7 +99,7 @@ def _raises_if_negated(interface: Interface, inputs: Sequence[Tensor], condition
 
 def without_mutation(recording: Recording, inputs: Sequence[Tensor]) -> Recording:
     """The same call, with each write into a tensor or a view of it turned into an operation that gives a new tensor."""
-    place = Place()
+    place = CodePlace()
     recorder = _Recorder(inputs, lambda: place)
 
     def replay(*given: Tensor) -> list[Tensor]:
@@ -125,7 +125,9 @@ _OPERATORS = {"__getitem__": "indexing", "__setitem__": "indexing", "__get__": "
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self, inputs: Sequence[Tensor], current_place: Callable[[], Place], negated_step: int = -1) -> None:
+    def __init__(
+        self, inputs: Sequence[Tensor], current_place: Callable[[], CodePlace], negated_step: int = -1
+    ) -> None:
         """The module is told the opposite of the bool that the `negated_step` gives."""
         super().__init__()  # type: ignore[no-untyped-call]
         self.current_place = current_place
@@ -148,7 +150,7 @@ class _Recorder(TorchDispatchMode):
         if func is aten.lift_fresh.default:  # torch.tensor([...]), which the network may go on to write into
             func = aten.clone.default
         result = func(*args, **kwargs)
-        step = Step(func, arguments, [self._add(tensor) for tensor in _tensors_in(result)], place, self.name)
+        step = RecordedStep(func, arguments, [self._add(tensor) for tensor in _tensors_in(result)], place, self.name)
         self._recording.steps.append(step)
         if not self._recording.derived.isdisjoint(step.operands):
             self._recording.derived.update(step.results)
@@ -203,7 +205,7 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return (tensor[..., None] == torch.arange(classes)).long()
 
 
-def _refuse_training_mode(function: Any, args: Any, place: Place, name: str) -> None:
+def _refuse_training_mode(function: Any, args: Any, place: CodePlace, name: str) -> None:
     if function is aten.native_batch_norm.default and args[5] and args[3] is not None:
         raise batch_statistics(place)
     if torch.Tag.nondeterministic_seeded in function.tags:

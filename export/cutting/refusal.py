@@ -8,7 +8,7 @@ LONGEST_CAUSE = 300
 
 
 @dataclass(frozen=True)
-class Place:
+class CodePlace:
     """Where in the user's network an operation ran."""
 
     layer: str = "the network"
@@ -25,7 +25,7 @@ class Place:
 class NotExportable(CoveyError):
     """Separate pilots cannot compute what the network does. `reason` is a sentence that follows the place."""
 
-    def __init__(self, place: Place, reason: str) -> None:
+    def __init__(self, place: CodePlace, reason: str) -> None:
         super().__init__(f"This network cannot be exported exactly, so nothing was written. In {place}, {reason}")
 
 
@@ -33,7 +33,7 @@ class WrongDirection(NotExportable):
     """The network works against the direction of the links. That may only mean that it writes them the other way."""
 
 
-def pooling(place: Place, operation: str) -> NotExportable:
+def pooling(place: CodePlace, operation: str) -> NotExportable:
     return NotExportable(
         place,
         f"`{operation}` pools or mixes the values of all agents, but a pilot hears only its neighbours. "
@@ -41,7 +41,7 @@ def pooling(place: Place, operation: str) -> NotExportable:
     )
 
 
-def swarm_size(place: Place, operation: str) -> NotExportable:
+def swarm_size(place: CodePlace, operation: str) -> NotExportable:
     return NotExportable(
         place,
         f"`{operation}` depends on the number of agents or links in the whole swarm, which a pilot does not know. "
@@ -49,7 +49,7 @@ def swarm_size(place: Place, operation: str) -> NotExportable:
     )
 
 
-def agent_index(place: Place, operation: str) -> NotExportable:
+def agent_index(place: CodePlace, operation: str) -> NotExportable:
     return NotExportable(
         place,
         f"`{operation}` depends on an agent's index in the swarm, but all pilots run the same network. "
@@ -57,7 +57,7 @@ def agent_index(place: Place, operation: str) -> NotExportable:
     )
 
 
-def batch_statistics(place: Place) -> NotExportable:
+def batch_statistics(place: CodePlace) -> NotExportable:
     return NotExportable(
         place,
         "batch normalisation takes statistics over all agents, which no pilot has. Call network.eval() before the "
@@ -65,7 +65,7 @@ def batch_statistics(place: Place) -> NotExportable:
     )
 
 
-def wrong_direction(place: Place, operation: str) -> WrongDirection:
+def wrong_direction(place: CodePlace, operation: str) -> WrongDirection:
     return WrongDirection(
         place,
         f"`{operation}` needs to know which agents hear this one, while the rest of the network reads the agents "

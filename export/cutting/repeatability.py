@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from ...onboard.errors import CoveyError
 from .interface import Interface
 from .recording import Recording, Ref, record
-from .refusal import NotExportable, Place, describe_error
+from .refusal import CodePlace, NotExportable, describe_error
 
 DEEPEST_ATTRIBUTE = 4
 STATE_CURE = (
@@ -33,7 +33,7 @@ def check_repeatable(interface: Interface, inputs: list[Tensor]) -> None:
     _check_attributes(attributes, versions, second, _attributes(interface.module))
     if _generator_states() != generators:
         raise NotExportable(
-            Place(),
+            CodePlace(),
             "the forward pass draws random numbers from Python or NumPy, which a pilot cannot repeat. To sample "
             'actions, return their logits and export with choice="sample".',
         )
@@ -79,7 +79,7 @@ def _check_attributes(
             changed = isinstance(new, Tensor) or old != new
         if changed:
             raise NotExportable(
-                Place(), f"the attribute `{name}` changes with each call, so it is a hidden state. {STATE_CURE}"
+                CodePlace(), f"the attribute `{name}` changes with each call, so it is a hidden state. {STATE_CURE}"
             )
 
 
@@ -143,5 +143,5 @@ def _memory(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
 
 
-def _first_reader(recording: Recording, ref: Ref) -> Place:
-    return next((step.place for step in recording.steps if ref in tree_leaves(step.arguments)), Place())
+def _first_reader(recording: Recording, ref: Ref) -> CodePlace:
+    return next((step.place for step in recording.steps if ref in tree_leaves(step.arguments)), CodePlace())

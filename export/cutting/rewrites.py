@@ -6,7 +6,7 @@ import torch
 
 from .call import Call, Varying
 from .layout import axes_of
-from .nodes import Node, constant
+from .nodes import TensorNode, constant
 from .refusal import agent_index
 
 aten = torch.ops.aten
@@ -24,9 +24,9 @@ def _result_shape(call: Call) -> list[Any]:
     return _sizes([list(sample.shape) for sample in call.samples])
 
 
-def _slice(call: Call) -> Node | None:
+def _slice(call: Call) -> TensorNode | None:
     """A slice of the agents is harmless only if it takes all of them in a swarm of any size."""
-    source: Node = call.args[0]
+    source: TensorNode = call.args[0]
     if not axes_of(source.layout.dimensions[call.argument("dim", 0)]):
         return None
     end = call.argument("end")
@@ -37,7 +37,7 @@ def _slice(call: Call) -> Node | None:
     return source
 
 
-def _split(call: Call) -> Node:
+def _split(call: Call) -> TensorNode:
     source, sizes = call.args[:2]
     output = call.output or 0
     dim = call.argument("dim", 0)
@@ -47,11 +47,11 @@ def _split(call: Call) -> Node:
     return call.apply(aten.slice.Tensor, source, dim, start, start + call.samples[0].shape[dim])
 
 
-def _unbind(call: Call) -> Node:
+def _unbind(call: Call) -> TensorNode:
     return call.apply(aten.select.int, call.args[0], call.argument("dim", 0), call.output)
 
 
-def _repeat(call: Call) -> Node:
+def _repeat(call: Call) -> TensorNode:
     source, repeats = call.args
     spaced = []
     expanded = []
@@ -64,29 +64,29 @@ def _repeat(call: Call) -> Node:
     return call.apply(aten.reshape.default, tiled, _result_shape(call))
 
 
-def _copy(call: Call) -> Node:
+def _copy(call: Call) -> TensorNode:
     """`target.copy_(source)` or `target.fill_(source)`, of which the target gives only the shape and the type."""
     target, source = call.args[:2]
-    if not isinstance(source, Node):
+    if not isinstance(source, TensorNode):
         return call.apply(aten.full_like.default, target, source)
     converted = call.apply(aten._to_copy.default, source, dtype=target.dtype)
     return call.apply(aten.expand.default, converted, _result_shape(call))
 
 
-def _same_agent(call: Call) -> Node:
+def _same_agent(call: Call) -> TensorNode:
     indices = call.analysis.agent_indices
     return call.apply(aten.eq.Tensor, call.apply(aten.unsqueeze.default, indices, 1), indices)
 
 
-def _eye(call: Call) -> Node | None:
+def _eye(call: Call) -> TensorNode | None:
     if _result_shape(call) != [Varying(call.analysis.agents.counts)] * 2:
         return None
     return call.apply(aten._to_copy.default, _same_agent(call), dtype=call.samples[0].dtype)
 
 
-def _diagonal_matrix(call: Call) -> Node | None:
+def _diagonal_matrix(call: Call) -> TensorNode | None:
     """`torch.diag(degrees)`."""
-    source: Node = call.args[0]
+    source: TensorNode = call.args[0]
     if len(source.layout.dimensions) != 1 or not source.per_agent or call.argument("offset", 0):
         return None
     zero = constant(torch.zeros((), dtype=source.dtype))
@@ -96,7 +96,7 @@ def _diagonal_matrix(call: Call) -> Node | None:
     return matrix
 
 
-def _diagonal_product(call: Call) -> Node | None:
+def _diagonal_product(call: Call) -> TensorNode | None:
     """A product with a diagonal matrix scales rows or columns, and reads no neighbour."""
     left, right = call.args
     diagonals = call.analysis.diagonals
@@ -105,7 +105,7 @@ def _diagonal_product(call: Call) -> Node | None:
     return call.apply(aten.mul.Tensor, left, diagonals[right]) if right in diagonals else None
 
 
-def _index_put(call: Call) -> Node | None:
+def _index_put(call: Call) -> TensorNode | None:
     """`x[mask] = 0`, and `matrix[indices, indices] = 1`, which sets the diagonal."""
     target, indices, value = call.args[:3]
     given = [index for index in indices if index is not None]
@@ -122,19 +122,19 @@ def _index_put(call: Call) -> Node | None:
     return call.apply(aten.where.self, mask, value, target)
 
 
-def _matrix_times_vector(call: Call) -> Node:
+def _matrix_times_vector(call: Call) -> TensorNode:
     column = call.apply(aten.mm.default, call.args[0], call.apply(aten.unsqueeze.default, call.args[1], 1))
     return call.apply(aten.squeeze.dim, column, 1)
 
 
-def _biased_product(call: Call) -> Node:
+def _biased_product(call: Call) -> TensorNode:
     bias, left, right = call.args
     product = call.apply(aten.bmm.default, left, right)
     scaled_bias = call.apply(aten.mul.Tensor, bias, call.argument("beta", 1))
     return call.apply(aten.add.Tensor, scaled_bias, product, alpha=call.argument("alpha", 1))
 
 
-def _distances(call: Call) -> Node:
+def _distances(call: Call) -> TensorNode:
     """`torch.cdist`."""
     first, second, power = call.args[:3]
     rows = call.apply(aten.unsqueeze.default, first, -2)
@@ -142,7 +142,7 @@ def _distances(call: Call) -> Node:
     return call.apply(aten.linalg_vector_norm.default, call.apply(aten.sub.Tensor, rows, columns), power, [-1])
 
 
-def _group_norm(call: Call) -> Node | None:
+def _group_norm(call: Call) -> TensorNode | None:
     """The native operator takes the number of agents as an argument, though it does not need it."""
     if call.output:
         return None

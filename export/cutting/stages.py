@@ -10,20 +10,20 @@ from ...onboard.errors import CoveyError
 from ..to_onnx import TorchStage, stages_to_onnx
 from .cut import Cut
 from .layout import OWN, SLOTS
-from .nodes import Node, Read
-from .refusal import NotExportable, Place
+from .nodes import Read, TensorNode
+from .refusal import CodePlace, NotExportable
 
 EXAMPLE_SLOTS = 3
 
 
 def onnx_models(cut: Cut) -> list[bytes]:
     try:
-        return stages_to_onnx([Stage(cut, number).for_exporter() for number in range(len(cut.stages))])
+        return stages_to_onnx([ModuleStage(cut, number).for_exporter() for number in range(len(cut.stages))])
     except CoveyError as error:
         raise _without_onnx_form(cut, error) from error
 
 
-class Stage(nn.Module):
+class ModuleStage(nn.Module):
     """Its tensors have the names that a policy file gives their roles; docs/formats.md lists them."""
 
     def __init__(self, cut: Cut, number: int) -> None:
@@ -84,7 +84,7 @@ def _without_onnx_form(cut: Cut, error: CoveyError) -> NotExportable:
         operator = getattr(getattr(node, "function", None), "overloadpacket", None)
         if operator and operator.__name__ in failed:
             return NotExportable(node.place, f"`{node.operation}` has no form in ONNX, which a policy file holds.")
-    return NotExportable(Place(), f"a stage has no form in ONNX, which a policy file holds. {error}")
+    return NotExportable(CodePlace(), f"a stage has no form in ONNX, which a policy file holds. {error}")
 
 
 def _pack(tensors: list[Tensor]) -> Tensor:
@@ -94,7 +94,7 @@ def _pack(tensors: list[Tensor]) -> Tensor:
     return torch.cat([_as_type(tensor.reshape(-1), torch.float32) for tensor in tensors])
 
 
-def _unpack(rows: Tensor, nodes: Sequence[Node], per_slot: bool) -> dict[Read, Tensor]:
+def _unpack(rows: Tensor, nodes: Sequence[TensorNode], per_slot: bool) -> dict[Read, Tensor]:
     """The inverse of `_pack`, for the rows [rows, length] of several agents at once."""
     values = {}
     start = 0
@@ -106,7 +106,7 @@ def _unpack(rows: Tensor, nodes: Sequence[Node], per_slot: bool) -> dict[Read, T
     return values
 
 
-def _kept_type(node: Node) -> torch.dtype:
+def _kept_type(node: TensorNode) -> torch.dtype:
     """A policy file keeps float32, int64 and bool between stages."""
     if node.dtype.is_floating_point:
         return torch.float32

@@ -19,7 +19,7 @@ MOST_SUSPECT_AGENTS = 1000
 """The swarms whose sizes are taken from numbers in the user's code may have this many agents in all."""
 
 
-class Links(Enum):
+class LinkPattern(Enum):
     MUTUAL = auto()
     ONE_WAY = auto()
     ISOLATED = auto()
@@ -29,9 +29,9 @@ class Links(Enum):
     CHAIN = auto()
 
 
-class Flight(NamedTuple):
+class FlightPlan(NamedTuple):
     agents: int
-    links: list[Links]
+    links: list[LinkPattern]
     """For each tick."""
 
 
@@ -40,17 +40,17 @@ class Swarms:
         self._interface = interface
         self._generator = torch.Generator().manual_seed(0)  # torch's global generator is the user's
 
-    def flights(self, most_agents: int) -> Iterator[Flight]:
+    def flights(self, most_agents: int) -> Iterator[FlightPlan]:
         """Small swarms fly long, which tries the state. The others show whether the swarm's size matters."""
-        kinds = list(Links)
+        kinds = list(LinkPattern)
         for agents, ticks in LONG_FLIGHTS.items():
-            yield Flight(agents, [kinds[tick % len(kinds)] for tick in range(ticks)])
+            yield FlightPlan(agents, [kinds[tick % len(kinds)] for tick in range(ticks)])
         for agents in range(1, EVERY_SIZE_UP_TO + 1):
-            yield Flight(agents, [Links.MUTUAL, Links.ISOLATED])
-        yield Flight(MOST_AGENTS_ALL_LINKED, [Links.ALL])
+            yield FlightPlan(agents, [LinkPattern.MUTUAL, LinkPattern.ISOLATED])
+        yield FlightPlan(MOST_AGENTS_ALL_LINKED, [LinkPattern.ALL])
         largest = min(most_agents, MAX_AGENTS)
         for agents in sorted({*self._suspect_sizes(largest), largest}):
-            yield Flight(agents, [Links.ONE_WAY])
+            yield FlightPlan(agents, [LinkPattern.ONE_WAY])
 
     def _suspect_sizes(self, largest: int) -> Iterator[int]:
         """A branch such as `if len(x) == 37` shows only in a swarm of that size, which the code itself gives away."""
@@ -66,25 +66,25 @@ class Swarms:
                 total += agents
                 yield agents
 
-    def links(self, agents: int, kind: Links) -> Tensor:
+    def links(self, agents: int, kind: LinkPattern) -> Tensor:
         """`hears[i, j]` is true if agent i hears agent j."""
         chance = min(0.5, NEIGHBOURS_IN_A_CROWD / agents)
         hears = torch.rand(agents, agents, generator=self._generator) < chance
-        if kind is Links.MUTUAL:
+        if kind is LinkPattern.MUTUAL:
             hears = hears.triu() | hears.triu().T
-        elif kind is Links.ISOLATED:
+        elif kind is LinkPattern.ISOLATED:
             hears[[0, -1], :] = False
             hears[:, [0, -1]] = False
-        elif kind is Links.CHAIN:
+        elif kind is LinkPattern.CHAIN:
             hears = torch.ones(agents - 1, dtype=torch.bool).diag(1)
-        elif kind in (Links.ALL, Links.NONE):
-            hears.fill_(kind is Links.ALL)
+        elif kind in (LinkPattern.ALL, LinkPattern.NONE):
+            hears.fill_(kind is LinkPattern.ALL)
         return hears.fill_diagonal_(False)
 
     def connected_links(self, agents: int) -> Tensor:
         """Links one way and both ways, in which every agent both hears and is heard."""
         ring = torch.eye(agents, dtype=torch.bool).roll(1, 1)
-        return self.links(agents, Links.ONE_WAY) | ring
+        return self.links(agents, LinkPattern.ONE_WAY) | ring
 
     def observations(self, agents: int, noise: float) -> Tensor:
         """Each input takes values from the example's, plus `noise` times their spread. Without noise it stays valid."""

@@ -5,7 +5,7 @@ import math
 import torch
 from torch.utils._pytree import tree_map_only
 
-from .nodes import SUMMED, Constant, Filled, Node, Operand, Operation
+from .nodes import SUMMED, Constant, Filled, Operand, Operation, TensorNode
 
 aten = torch.ops.aten
 
@@ -18,7 +18,7 @@ _KEEPS_VALUES = {
 }
 
 
-def value_for(node: Node) -> float | None:
+def value_for(node: TensorNode) -> float | None:
     """`node` has two axes of agents. Its arguments' own values have been worked out already."""
     if isinstance(node, Filled):
         return node.value
@@ -37,7 +37,7 @@ def value_for(node: Node) -> float | None:
     return None
 
 
-def _value(node: Node) -> float | None:
+def _value(node: TensorNode) -> float | None:
     if isinstance(node, Filled):
         return node.value
     if isinstance(node, Constant):

@@ -7,7 +7,7 @@ from user_networks import EXACT, INEXACT, INPUTS
 
 from covey.export.cutting.cut import cut_network
 from covey.export.cutting.interface import read_example
-from covey.export.cutting.stages import Stage
+from covey.export.cutting.stages import ModuleStage
 from covey.onboard import CoveyError
 
 
@@ -16,7 +16,7 @@ def run_stages(cut, observations, states, hears_in_each_exchange):
     agents = range(len(observations))
     known = [{"observation": observations[agent], "state": states[agent]} for agent in agents]
     for number in range(len(cut.stages)):
-        stage = Stage(cut, number)
+        stage = ModuleStage(cut, number)
         for agent in agents if number else ():
             senders = [agent, *hears_in_each_exchange[number - 1][agent].nonzero().flatten().tolist()]
             known[agent][f"heard.{number - 1}"] = torch.stack(

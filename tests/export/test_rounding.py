@@ -12,6 +12,7 @@ from covey.export.message_code import MessageCode
 from covey.export.rounding import round_if_harmless
 from covey.export.sources import read_trained
 from covey.onboard import CoveyError, load_policy
+from covey.onboard.policy import policy_file
 from covey.onboard.policy.backends.onnx_runtime import open_session
 from covey.onboard.policy.manifest import Tensor
 from covey.train import train
@@ -70,6 +71,14 @@ def test_a_position_arrives_to_half_a_step_wherever_the_swarm_is(receiver):
 def test_any_bytes_give_finite_numbers():
     sent = np.random.default_rng(0).choice(np.array([0, 1, 128, 254, 255], np.uint8), (500, 9))
     assert np.isfinite(Codec().decode(sent, [*CENTRES, 0, 0])).all()
+
+
+@pytest.mark.parametrize("path", sorted(policy_file.SHIPPED.glob("*.covey")), ids=lambda path: path.stem)
+def test_a_shipped_policy_sends_a_byte_for_each_number(path):
+    manifest = policy_file.read(path).manifest
+    for stage in manifest.networks[0].stages[:-1]:
+        [unrounded] = [tensor for tensor in stage.keeps if tensor.role == "unrounded"]
+        assert (stage.sends.type, stage.sends.length) == ("uint8", unrounded.length + 3)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import numpy as np
 import onnx.parser
 from onnx import numpy_helper
 
-from covey.export.verify import Trial, TrialTick, pack_verified
+from covey.export.verify import TrialFlight, TrialTick, pack_verified
 from covey.onboard.policy.choice import score_count
 from covey.onboard.policy.loading import Policy
 
@@ -60,7 +60,7 @@ class HandmadeNetwork:
         random = np.random.default_rng(0)
         self.weights = [
             {
-                "encoder": random.standard_normal((group.inputs, WIDTH), np.float32),
+                "encoder": random.standard_normal((group.inputs, WIDTH), np.float32) / _damping(group.inputs),
                 "query": random.standard_normal((WIDTH, len(spec.groups)), np.float32),
                 "mixer": random.standard_normal((len(spec.groups), WIDTH), np.float32),
                 "head": random.standard_normal((WIDTH, score_count(group, choice)), np.float32),
@@ -74,7 +74,7 @@ class HandmadeNetwork:
 
     def trial(self, groups, ticks=12, seed=0):
         """Random observations and one-way links, among agents of these groups."""
-        return Trial(groups, list(self._play(groups, ticks, np.random.default_rng(seed))))
+        return TrialFlight(groups, list(self._play(groups, ticks, np.random.default_rng(seed))))
 
     def policy(self):
         trial = self.trial(self.spec.membership())
@@ -96,6 +96,11 @@ class HandmadeNetwork:
             mixed = averaging @ (mean > 0) + _each_times(averaging @ one_hot, weights, "mixer")
             cell = np.tanh([mixed[row].max(0) for row in hears] - cell)
             yield TrialTick(observations, neighbours, _each_times(encoded + mean + cell, weights, "head"))
+
+
+def _damping(inputs):
+    """A wide observation would saturate the tanh. A mean of ±1 can be 0, and a vote would then hang on rounding."""
+    return max(1, inputs / 16) ** 0.5
 
 
 def _each_times(rows, weights, name):

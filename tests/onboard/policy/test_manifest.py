@@ -13,6 +13,7 @@ from handmade_policy import handmade
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from shell import ROOT
 from toy_worlds import Mixed
 
 from covey.export.verify import describe
@@ -108,23 +109,24 @@ def test_each_lie_is_named(file, path, value, words):
     ("path", "value"),
     [
         (("state",), 0),
-        (("state",), 65),
+        (("state",), 9),
         (("width",), 1 << 20),
         (("heads",), 2),
-        (("messages",), [98]),
-        (("messages",), [98, 97]),
-        (("messages",), [98, 98, 98]),
+        (("messages",), [18]),
+        (("messages",), [18, 17]),
+        (("messages",), [18, 18, 18]),
         (("precision",), "int8"),
         (("choice",), "continuous"),
         (("world", "groups", 0, "actions"), 16),
-        (("world", "groups", 0, "observation"), [["all", 1612]]),
+        (("world", "groups", 0, "observation"), [["all", 112]]),
     ],
     ids=str,
 )
-def test_a_version_1_manifest_that_lies_is_refused(shipped, path, value):
-    assert manifest_of(shipped.file.content)["format"] == 1
+def test_a_version_1_manifest_that_lies_is_refused(path, value):
+    content = (ROOT / "tests/samples/1/flight/policy.covey").read_bytes()
+    assert manifest_of(content)["format"] == 1
     with pytest.raises(CoveyError):
-        load_with_lie(shipped.file.content, path, value)
+        load_with_lie(content, path, value)
 
 
 NAMES = (

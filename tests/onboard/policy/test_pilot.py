@@ -17,8 +17,8 @@ from covey.onboard.policy.loading import Policy, checked
 
 @pytest.fixture(scope="module")
 def policy(shipped):
-    """The shipped policy, in today's format and so with another id."""
-    return Policy(altered(shipped.file))
+    """The shipped policy under another id."""
+    return Policy(altered(shipped.file, origin={}))
 
 
 @pytest.fixture(scope="module")
@@ -106,13 +106,14 @@ def test_the_state_advances_only_in_decide_and_can_be_saved_restored_and_reset(p
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 3e38])
 @pytest.mark.filterwarnings("error")
-def test_non_finite_input_never_enters_the_state(policy, observations, heard, bad):
+def test_non_finite_input_never_enters_the_state(random_policy, observations, bad):
+    _, policy = random_policy  # its messages are float32, where the shipped policy's bytes cannot hold a NaN
     pilot = policy.pilot()
-    pilot.run_tick(observations[0], heard)
+    pilot.run_tick(observations[0], [[], []])
     saved = pilot.save()
     with pytest.raises(NotFinite):
         pilot.observe(np.where(np.arange(1613) == 1612, bad, observations[1]))  # an entry that no input feature reads
-    poison = np.full(len(heard[0][0].payload) // 4, bad, np.float32).tobytes()
+    poison = np.full(policy.manifest.message_bytes[0] // 4, bad, np.float32).tobytes()
     with pytest.raises(NotFinite):
         pilot.run_tick(observations[1], [[Message(policy.id, 5, 0, 0, 0, poison)], []])
     assert pilot.save() == saved
