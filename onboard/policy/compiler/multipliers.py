@@ -19,6 +19,8 @@ class Multiplier(NamedTuple):
     sum_type: DType
     add_products: Callable[[Value, Value, Value], Value]
     """(the sums, the word in each of their lanes, the weights) -> the new sums."""
+    largest_input: int | None = None
+    """If it is given, a larger byte is taken as the sum of two."""
 
     @property
     def depth(self) -> int:
@@ -26,7 +28,7 @@ class Multiplier(NamedTuple):
         return 4 // self.input_type.itemsize
 
 
-def multiplier_for(inputs: DType, cpu: Cpu) -> Multiplier:
+def multiplier_for(inputs: DType, one_row: bool, cpu: Cpu) -> Multiplier:
     """For inputs of float32 with weights of the same, or for inputs of int8 or uint8 with weights of int8."""
     if inputs == FLOAT32:
         return Multiplier(FLOAT32, FLOAT32, FLOAT32, _fused_multiply_add)
@@ -34,7 +36,9 @@ def multiplier_for(inputs: DType, cpu: Cpu) -> Multiplier:
         return Multiplier(inputs, inputs, INT32, partial(_neon_dot, "sdot" if inputs == INT8 else "udot"))
     if cpu.has("avx512vnni") or cpu.has("avxvnni"):  # Just one factor is signed.
         return Multiplier(inputs, UINT8 if inputs == INT8 else INT8, INT32, _vnni_dot)
-    if cpu.has("avx2"):  # Its instruction for bytes saturates, so they are widened.
+    if cpu.has("avx2") and inputs == UINT8 and not one_row:  # Up to 128, a pair of products cannot saturate.
+        return Multiplier(UINT8, INT8, INT32, _avx_bytes, largest_input=128)
+    if cpu.has("avx2"):  # This takes more instructions, but pairs are more often zero, so fewer weights are read.
         return Multiplier(INT16, INT8, INT32, _avx_pairs)
     return Multiplier(INT32, INT16, INT32, _widening_multiply_add)
 
@@ -52,6 +56,12 @@ def _vnni_dot(sums: Value, word: Value, weights: Value) -> Value:
     words = weights.reinterpret(INT32)
     unsigned, signed = (words, word) if weights.dtype == UINT8 else (word, words)
     return sums.code.call(f"llvm.x86.avx512.vpdpbusd.{32 * sums.lanes}", [sums, unsigned, signed], INT32, sums.lanes)
+
+
+def _avx_bytes(sums: Value, word: Value, weights: Value) -> Value:
+    name = "llvm.x86.avx512.pmaddubs.w.512" if sums.lanes == 16 else "llvm.x86.avx2.pmadd.ub.sw"
+    pairs = sums.code.call(name, [word.reinterpret(INT8), weights], INT16, 2 * sums.lanes)
+    return _avx_pairs(sums, pairs, sums.code.literal(1, INT16, pairs.lanes))
 
 
 def _avx_pairs(sums: Value, word: Value, weights: Value) -> Value:

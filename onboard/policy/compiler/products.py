@@ -13,9 +13,10 @@ from ..world_spec import Array
 from .cpu import CACHE_LINE_BYTES
 from .kernel import Kernel, Place
 from .llvm_ir import FLOAT32, INT32, INT64, UINT8, Index, Value, Variable
+from .maths import minimum
 from .multipliers import multiplier_for
 from .reductions import SUM
-from .shaping import add_axes, drop_axes, narrow, pad, reshape
+from .shaping import add_axes, concatenate, drop_axes, narrow, pad, reshape
 from .sizes import product
 from .tensors import Stored, Tensor, constant, copied, empty
 
@@ -68,7 +69,11 @@ class _ProductWriter:
     def __init__(self, kernel: Kernel, inputs: Stored, weights: Array, result: Stored) -> None:
         self._kernel = kernel
         self._result = result
-        self._multiplier = multiplier = multiplier_for(inputs.dtype, kernel.cpu)
+        self._multiplier = multiplier = multiplier_for(inputs.dtype, inputs.shape[0] == 1, kernel.cpu)
+        if multiplier.largest_input:  # The excess is mostly zero, and is then skipped.
+            capped = minimum(inputs, multiplier.largest_input)
+            inputs = concatenate([capped, inputs - capped], 1).stored()
+            weights = np.concatenate([weights, weights])
         self._rows = inputs.shape[0]
         self._tile_rows = min(self._rows, TILE_ROWS) if isinstance(self._rows, int) else TILE_ROWS
         self._words = -(-len(weights) // multiplier.depth)
@@ -132,6 +137,10 @@ class _ProductWriter:
             self._used_words.store(kernel, Place((first_row, count.get()), 1, SCAN), places)
             count.set(count.get() + mask.intrinsic("ctpop"))
         self._counts.store(kernel, Place((first_row,)), count.get())
+        if self._vectors > self._panel_vectors:  # For prefetching, the list goes on into the next panel.
+            for number in kernel.loop(0, self._ahead):
+                word = self._used_words.load(kernel, Place((first_row, number)))
+                self._used_words.store(kernel, Place((first_row, count.get() + number)), word + self._words)
 
     def _write_panels(self, first_vector: int, panels: int, vectors: int) -> None:
         """Pack these panels as [panel, word, vector, lane and input], and multiply each with all the tiles."""
