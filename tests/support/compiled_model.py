@@ -11,7 +11,8 @@ from operator_cases import OUTPUTS, Data
 from covey.onboard.policy.compiler.cpu import this_cpu
 from covey.onboard.policy.compiler.graph import trace
 from covey.onboard.policy.compiler.machine_code import LoadedCode, compile_module
-from covey.onboard.policy.compiler.module import Frame, Module, bytes_in_lines
+from covey.onboard.policy.compiler.memory import Frame, bytes_in_lines
+from covey.onboard.policy.compiler.module import Module
 from covey.onboard.policy.compiler.sizes import evaluate
 from covey.onboard.policy.compiler.tensors import empty
 
@@ -92,7 +93,7 @@ class CompiledModel:
             offset = end
         for array, name in zip(arrays[len(self._outputs) :], self._inputs, strict=True):
             array[...] = feed[name]
-        weights = guarded(self.module.weights())
+        weights = guarded(self.module.weights.as_bytes())
         memory = (ctypes.c_void_p * 3)(weights.ctypes.data, None, workspace.ctypes.data)
         faults = self._code.function("case")(memory, None, None, slots)
         assert all((gap == 0xFF).all() for gap in gaps)

@@ -4,6 +4,7 @@ That code trusts its arguments, so every length is checked here before a call.
 """
 
 import ctypes
+import threading
 
 import llvmlite
 import numpy as np
@@ -13,13 +14,12 @@ from ..compiler.cache import aligned_bytes, cached_program
 from ..compiler.layout import (
     ACTION,
     ALLOWED,
-    BATCH,
     KEY,
     PROBABILITIES,
     TICK,
+    TILE_ROWS,
     EntryPoint,
     Fault,
-    GroupLayout,
     tensor_port,
 )
 from ..compiler.machine_code import LoadedCode
@@ -46,28 +46,36 @@ class Compiled:
     def __init__(self, file: PolicyFile) -> None:
         """Raises NotCovered."""
         self.precision: Arithmetic = file.manifest.precision
-        self._manifest = file.manifest
-        self._program, self._weights = cached_program(file.manifest, file.stages)
-        self._code = LoadedCode(self._program.machine_code, self._program.function_names)
+        self._file = file
+        self._for_one_agent = _LoadedProgram(file, for_batches=False)
+        self._for_batches: _LoadedProgram | None = None
+        self._lock = threading.Lock()
 
     def agent_runner(self, group: int, key: int) -> "_CompiledAgent":
-        return _CompiledAgent(self._manifest, group, self._frames(group, 1), key)
+        return _CompiledAgent(self._file.manifest, group, _Frames(self._for_one_agent, group, 1), key)
 
     def batch_runner(self, group: int, agents: int) -> "_CompiledBatch":
-        return _CompiledBatch(self._manifest, group, self._frames(group, agents))
+        with self._lock:
+            self._for_batches = self._for_batches or _LoadedProgram(self._file, for_batches=True)
+        return _CompiledBatch(self._file.manifest, group, _Frames(self._for_batches, group, agents))
 
-    def _frames(self, group: int, agents: int) -> "_Frames":
-        return _Frames(self._code, self._weights, self._program.groups[group], agents)
+
+class _LoadedProgram:
+    def __init__(self, file: PolicyFile, for_batches: bool) -> None:
+        program, self.weights = cached_program(file.manifest, file.stages, for_batches)
+        self.groups = program.groups
+        self.code = LoadedCode(program.machine_code, program.function_names)
+        self.tile = TILE_ROWS if for_batches else 1
 
 
 class _Frames:
     """The memory of so many agents of one group."""
 
-    def __init__(self, code: LoadedCode, weights: Array, layout: GroupLayout, agents: int) -> None:
-        self.code = code
-        self.weights = weights
-        self.layout = layout
-        self.memory = aligned_bytes(agents * layout.frame_bytes).reshape(agents, -1)
+    def __init__(self, program: _LoadedProgram, group: int, agents: int) -> None:
+        self.program = program
+        self.layout = program.groups[group]
+        in_whole_tiles = agents + -agents % program.tile
+        self.memory = aligned_bytes(in_whole_tiles * self.layout.frame_bytes).reshape(in_whole_tiles, -1)[:agents]
 
     def port(self, name: str) -> Array:
         """[agents, length]."""
@@ -79,8 +87,8 @@ class _Frames:
 class _Call:
     """An entry point, with a workspace of its own."""
 
-    def __init__(self, frames: _Frames, entry: EntryPoint, suffix: str = "") -> None:
-        self.function = frames.code.function(entry.name + suffix)
+    def __init__(self, frames: _Frames, entry: EntryPoint) -> None:
+        self.function = frames.program.code.function(entry.name)
         self._frames = frames
         self._entry = entry
         self._allocate(READY_SLOTS if entry.workspace_bytes(READY_SLOTS) <= READY_BYTES else 1)
@@ -95,7 +103,7 @@ class _Call:
 
     def _allocate(self, slots: int) -> None:
         self.workspace = aligned_bytes(self._entry.workspace_bytes(slots))
-        blocks = self._frames.weights, self._frames.memory, self.workspace
+        blocks = self._frames.program.weights, self._frames.memory, self.workspace
         self.memory = ctypes.byref((ctypes.c_void_p * 3)(*(block.ctypes.data for block in blocks)))
         self.capacity = slots
 
@@ -172,22 +180,21 @@ class _CompiledAgent:
 
 
 class _CompiledBatch:
-    """It runs the very code that a pilot does, agent after agent, so the two agree to the bit."""
+    """It does for each agent the very arithmetic that a pilot does, so the two agree to the bit."""
 
     def __init__(self, manifest: Manifest, group: int, frames: _Frames) -> None:
         spec = manifest.world.groups[group]
-        self._frames = frames
-        self._calls = [_Call(frames, entry, BATCH) for entry in frames.layout.stages]
-        self._decide = _Call(frames, frames.layout.decide, BATCH)
+        self._calls = [_Call(frames, entry) for entry in frames.layout.stages]
+        self._decide = _Call(frames, frames.layout.decide)
         self._results = [frames.port(tensor_port(stage.sends.name)) for stage in manifest.networks[group].stages]
         self._messages = [stage.sends for stage in manifest.networks[group].stages[:-1]]
         self._inputs = spec.inputs
-        self._one_slot_each = np.ones(len(frames.memory), np.int64)
+        self._agents = len(frames.memory)
         self._keys, self._ticks, self._allowed = (frames.port(name) for name in (KEY, TICK, ALLOWED))
         self._actions = frames.port(ACTION) if spec.has_vector_action else frames.port(ACTION)[:, 0]
 
     def observe(self, observations: Array) -> Array:
-        if observations.shape != (len(self._one_slot_each), self._inputs):
+        if observations.shape != (self._agents, self._inputs):
             raise _wrong_length("observations")
         if fault := self._run(self._calls[0], np.ascontiguousarray(observations, _FLOAT32)):
             raise _error(fault, bad_observation())
@@ -197,10 +204,9 @@ class _CompiledBatch:
         sent = self._messages[exchange]
         call = self._calls[1:][exchange]
         slots = np.array(slots, np.int64)
-        call.make_room(int(slots.max()))
         rows = int(slots.sum())
         shapes = slots.shape, messages.shape, groups.shape
-        if slots.min() < 1 or shapes != (self._one_slot_each.shape, (rows, sent.length), (rows,)):
+        if slots.min() < 1 or shapes != ((self._agents,), (rows, sent.length), (rows,)):
             raise _wrong_length("messages")
         if self._run(call, np.ascontiguousarray(messages, sent.dtype), np.ascontiguousarray(groups, np.uint8), slots):
             raise _bad_index()
@@ -217,9 +223,18 @@ class _CompiledBatch:
     def _run(
         self, call: _Call, incoming: Array | None = None, groups: Array | None = None, slots: Array | None = None
     ) -> int:
-        arrays = incoming, groups, self._one_slot_each if slots is None else slots
-        addresses = [None if array is None else ctypes.c_void_p(array.ctypes.data) for array in arrays]
-        return call.function(call.memory, *addresses, len(self._one_slot_each))
+        first_slots = np.arange(self._agents + 1, dtype=np.int64)
+        most_slots = 1
+        if slots is not None:
+            slots.cumsum(out=first_slots[1:])
+            most_slots = int(slots.max())
+        call.make_room(most_slots)
+        arguments = _address(incoming), _address(groups), most_slots, _address(first_slots), self._agents
+        return call.function(call.memory, *arguments)
+
+
+def _address(array: Array | None) -> ctypes.c_void_p | None:
+    return None if array is None else ctypes.c_void_p(array.ctypes.data)
 
 
 def _error(fault: int, not_finite: CoveyError) -> CoveyError:

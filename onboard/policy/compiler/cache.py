@@ -31,16 +31,16 @@ _HEADER = struct.Struct("<32sQ")
 _PAGE_BYTES = 4096
 
 
-def cached_program(manifest: Manifest, models: Sequence[Sequence[bytes]]) -> tuple[Program, Array]:
+def cached_program(manifest: Manifest, models: Sequence[Sequence[bytes]], for_batches: bool) -> tuple[Program, Array]:
     """The program for this CPU and its weights. A damaged file is made again, and a full disk only costs time."""
-    key = _key(manifest, models)
+    key = _key(manifest, models, for_batches)
     path = cache_folder("code") / f"{key.hex()[:32]}{SUFFIX}"
     with contextlib.suppress(OSError, ValueError):
         return _read(path, key)
 
     from .program import compile_policy  # Most of the compiler is needed only here.
 
-    program, weights = compile_policy(manifest, models, this_cpu())
+    program, weights = compile_policy(manifest, models, this_cpu(), for_batches)
     with contextlib.suppress(OSError, ValueError):
         _write(path, key, program, weights)
         return _read(path, key)
@@ -55,18 +55,12 @@ def aligned_bytes(count: int, content: Array | int = 0) -> Array:
     return block[start : start + count]
 
 
-def _key(manifest: Manifest, models: Sequence[Sequence[bytes]]) -> bytes:
+def _key(manifest: Manifest, models: Sequence[Sequence[bytes]], for_batches: bool) -> bytes:
     """Covers all that the code depends on."""
     model_digests = [[hashlib.sha256(model).digest() for model in stages] for stages in models]
-    parts = [
-        _source_digest(),
-        llvmlite.__version__,
-        this_cpu(),
-        manifest.world.groups,
-        manifest.networks,
-        model_digests,
-    ]
-    return hashlib.sha256(msgspec.msgpack.encode(parts)).digest()
+    compiler = [_source_digest(), llvmlite.__version__, this_cpu(), for_batches]
+    policy = [manifest.world.groups, manifest.networks, model_digests]
+    return hashlib.sha256(msgspec.msgpack.encode([compiler, policy])).digest()
 
 
 @cache

@@ -36,6 +36,7 @@ class Kernel(Function):
         self.cpu = cpu
         self.views: list[Stored] = []
         """The function's parameters, after the slots."""
+        self.can_fault = False
         self._faults = Variable(self.literal(0, INT32))
 
     def definition(self) -> str:
@@ -56,6 +57,7 @@ class Kernel(Function):
         return index if isinstance(index, Value) else self.literal(index, INT64)
 
     def report(self, fault: Fault, condition: Value) -> None:
+        self.can_fault = True
         self._faults.set(self._faults.get() | condition.cast(INT32) * int(fault))
 
     def pieces(self, size: Size, lanes: int = LANES) -> Iterator[tuple[Index, int]]:

@@ -1,19 +1,21 @@
 """How compiled code is called, and where it keeps its numbers. The runners need nothing else of the compiler.
 
-Each entry point is a C function, which returns a `Fault` or 0:
+A program is either for one agent or for batches. Each entry point is a C function, which returns a `Fault` or 0:
 
-    int NAME      (Memory *memory, void *incoming, uint8 *groups, int slots)
-    int NAME_batch(Memory *memory, void *incoming, uint8 *groups, int64 *slots, int agents)
+    int for_one_agent(Memory *memory, void *incoming, uint8 *groups, int slots)
+    int for_a_batch(Memory *memory, void *incoming, uint8 *groups, int most_slots, int64 *first_slots, int agents)
 
-`incoming` is the observation, or the slots' messages, and `groups` has each slot's group. In a batch, each agent's
-follow those of the one before. `Memory` is three addresses: the weights, the agents' frames, and a workspace.
+`incoming` is the observation, or the slots' messages, and `groups` has each slot's group. In a batch, an agent's slots
+run from its own entry in `first_slots` to the next. `Memory` is three addresses: the weights, the agents' frames, and a
+workspace. A batch has frames for a multiple of TILE_ROWS agents.
 """
 
 import enum
 
 from msgspec import Struct
 
-BATCH = "_batch"
+TILE_ROWS = 6
+"""So many rows of a product, or agents of a batch, share each read of the weights."""
 
 INCOMING = "<incoming>"
 GROUPS = "<groups>"
@@ -67,5 +69,4 @@ class Program(Struct, frozen=True):
 
     @property
     def function_names(self) -> list[str]:
-        entry_points = [entry for group in self.groups for entry in (*group.stages, group.decide)]
-        return [entry.name + suffix for entry in entry_points for suffix in ("", BATCH)]
+        return [entry.name for group in self.groups for entry in (*group.stages, group.decide)]

@@ -118,7 +118,7 @@ class Value:
         return self.code.emit(f"select {self}, {first}, {second}", first.dtype, first.lanes)
 
     def cast(self, dtype: DType) -> "Value":
-        """A float that is out of a whole type's range gives the nearest number in it, and NaN gives 0."""
+        """A float that is out of a whole type's range gives the nearest number in it. NaN gives some number."""
         target = type_name(dtype, self.lanes)
         if dtype == self.dtype:
             return self
@@ -127,6 +127,11 @@ class Value:
         if target == self.type:
             return Value(self.code, self.name, dtype, self.lanes)
         widens = dtype.itemsize >= self.dtype.itemsize
+        if self.dtype.kind == "f" and dtype.itemsize < INT32.itemsize:  # LLVM's own way takes one lane at a time.
+            limits = np.iinfo(dtype)
+            raised = (self > limits.min).select(self, limits.min)
+            bounded = (raised < limits.max).select(raised, limits.max)
+            return self.code.emit(f"fptosi {bounded} to {type_name(INT32, self.lanes)}", INT32, self.lanes).cast(dtype)
         if self.dtype.kind == "f" and dtype.kind != "f":
             name = "fptosi" if dtype.kind == "i" else "fptoui"
             overloads = f"{_overload(dtype, self.lanes)}.{_overload(self.dtype, self.lanes)}"

@@ -1,83 +1,111 @@
-"""Gathers kernels into the entry points that `layout` describes, and gives each buffer its place in memory."""
+"""Puts kernels in order, and calls them from the entry points that `layout` describes.
+
+A batch takes its agents in tiles. Each kernel runs for every agent of a tile, except that a product with weights runs
+once for all their rows. That reads the weights less often, and changes no result.
+"""
 
 from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
 
-import numpy as np
-
-from ..world_spec import Array
-from .cpu import CACHE_LINE_BYTES, Cpu
+from .cpu import Cpu
 from .kernel import Kernel
-from .layout import BATCH, GROUPS, INCOMING, EntryPoint, Port
-from .llvm_ir import INT32, INT64, Function, Index, Pointer, Value, Variable
-from .sizes import Size, coefficients, evaluate, fixed, polynomial
-from .tensors import Buffer, Stored
+from .layout import GROUPS, INCOMING, TILE_ROWS, EntryPoint
+from .llvm_ir import FLOAT32, INT32, INT64, Function, Index, Pointer, Value, Variable
+from .maths import smaller
+from .memory import Frame, Weights, Workspace, bytes_in_lines
+from .products import Product
+from .sizes import coefficients, evaluate
+from .tensors import Buffer, Step, Stored
 
-_ARGUMENTS = "ptr %memory, ptr %incoming, ptr %groups"
 _ADDRESS_BYTES = 8
-
-
-class Frame:
-    """One group's ports."""
-
-    def __init__(self) -> None:
-        self.ports: dict[str, Port] = {}
-        self.size_bytes = 0
-
-    def add(self, buffer: Buffer) -> None:
-        assert buffer.port is not None
-        port = Port(self.size_bytes, fixed(buffer.size), buffer.dtype.name)
-        known = self.ports.setdefault(buffer.port, port)
-        if known is port:
-            self.size_bytes += fixed(bytes_in_lines(buffer))
-        elif (known.length, known.type) != (port.length, port.type):
-            raise ValueError(f"{buffer.port} has two sizes or types")
 
 
 class Module:
     """A whole policy's LLVM IR, and its weights."""
 
-    def __init__(self, cpu: Cpu) -> None:
-        self._cpu = cpu
+    def __init__(self, cpu: Cpu, for_batches: bool = False) -> None:
+        self.cpu = cpu
+        self.for_batches = for_batches
+        self.weights = Weights()
         self._declarations: set[str] = set()
         self._kernel_names: dict[str, str] = {}
         """By their definitions, so that equal kernels share their code."""
         self._entry_points: list[str] = []
-        self._weight_offsets: dict[Buffer, int] = {}
-        self._weight_bytes = 0
 
     def text(self) -> str:
         kernels = [f"define internal i32 @{name}{definition}" for definition, name in self._kernel_names.items()]
         return "\n".join([*sorted(self._declarations), *kernels, *self._entry_points])
 
-    def weights(self) -> Array:
-        """As bytes, in the order in which they are first read."""
-        block = np.zeros(self._weight_bytes, np.uint8)
-        for buffer, offset in self._weight_offsets.items():
-            assert buffer.content is not None
-            block[offset : offset + buffer.content.nbytes] = buffer.content.view(np.uint8)
-        return block
+    def add_kernel(self, kernel: Kernel) -> str:
+        """Returns its name."""
+        self._declarations |= kernel.declarations
+        return self._kernel_names.setdefault(kernel.definition(), f"kernel{len(self._kernel_names)}")
 
     def add_entry_point(self, name: str, results: Sequence[Buffer], frame: Frame, incoming_bytes: int) -> EntryPoint:
         """Write the code that fills these buffers. Those that are no ports come first in the workspace.
 
         The frame must have all of its ports by now. `incoming_bytes` is for one slot.
         """
-        code = Function()
-        places = _Places(code, frame)
+        writer = _EntryPointWriter(self, frame, results)
+        definition = writer.for_a_batch(incoming_bytes) if self.for_batches else writer.for_one_agent()
+        self._entry_points.append(f"define i32 @{name}{definition}")
+        return EntryPoint(name, coefficients(writer.workspace.size_bytes))
+
+
+class _Agent(NamedTuple):
+    """Whom a kernel is called for."""
+
+    number: Index
+    place_in_tile: Index
+    slots: Value
+    incoming: Pointer
+    groups: Pointer
+
+
+class _EntryPointWriter:
+    def __init__(self, module: Module, frame: Frame, results: Sequence[Buffer]) -> None:
+        self.workspace = Workspace(TILE_ROWS if module.for_batches else 1)
         for buffer in results:
-            self._address(places, buffer)
-        faults = code.literal(0, INT32)
-        for kernel in self._schedule(results):
-            self._declarations |= kernel.declarations
-            callee = self._kernel_names.setdefault(kernel.definition(), f"kernel{len(self._kernel_names)}")
-            pointers = [self._view_address(places, view) for view in kernel.views]
-            faults |= code.emit(f"call i32 @{callee}({', '.join(map(str, [places.slots, *pointers]))})", INT32)
-        self._entry_points += [
-            f"define internal i32 @{name}_agent({_ARGUMENTS}, i64 %slots, i64 %agent) noinline {code.body(faults)}",
-            f"define i32 @{name}({_ARGUMENTS}, i32 %slots) {_one_agent(name)}",
-            f"define i32 @{name}{BATCH}({_ARGUMENTS}, ptr %slots, i32 %agents) {_each_agent(name, incoming_bytes)}",
-        ]
-        return EntryPoint(name, coefficients(places.workspace_bytes))
+            if buffer.port is None:
+                self.workspace.offset(buffer)
+        self._module = module
+        self._frame = frame
+        self._first_copies: dict[Buffer, Buffer] = {}
+        """For a buffer that spans a tile's copies of another, that other."""
+        self._kernels = self._schedule(results)
+
+        self._code = code = Function()
+        self._faults = Variable(code.literal(0, INT32))
+        self._most_slots = Value(code, "%slots", INT32).cast(INT64)
+        self._first_agent = _Agent(0, 0, self._most_slots, Pointer(code, "%incoming"), Pointer(code, "%groups"))
+        addresses = [(Pointer(code, "%memory") + number * _ADDRESS_BYTES).load_pointer() for number in range(3)]
+        self._weights_start, self._frames_start, self._workspace_start = addresses
+
+    def for_one_agent(self) -> str:
+        for kernel in self._kernels:
+            self._call(kernel, self._first_agent)
+        return f"(ptr %memory, ptr %incoming, ptr %groups, i32 %slots) {self._code.body(self._faults.get())}"
+
+    def for_a_batch(self, incoming_bytes: int) -> str:
+        code = self._code
+        agents = Value(code, "%agents", INT32).cast(INT64)
+        for first in code.loop(0, agents, TILE_ROWS):
+            assert isinstance(first, Value)
+            for spans_tile, kernels in groupby(self._kernels, self._spans_tile):
+                for number in [first] if spans_tile else code.loop(first, smaller(first + TILE_ROWS, agents)):
+                    agent = self._agent_of_batch(number, number - first, incoming_bytes)
+                    for kernel in kernels:
+                        self._call(kernel, agent)
+        parameters = "ptr %memory, ptr %incoming, ptr %groups, i32 %slots, ptr %first_slots, i32 %agents"
+        return f"({parameters}) {code.body(self._faults.get())}"
+
+    def _agent_of_batch(self, number: Index, place_in_tile: Index, incoming_bytes: int) -> _Agent:
+        first_slots = Pointer(self._code, "%first_slots")
+        start = first_slots.advance(number, INT64).load(INT64)
+        stop = first_slots.advance(number + 1, INT64).load(INT64)
+        incoming = self._first_agent.incoming + start * incoming_bytes
+        return _Agent(number, place_in_tile, stop - start, incoming, self._first_agent.groups + start)
 
     def _schedule(self, results: Sequence[Buffer]) -> list[Kernel]:
         """Write the kernels that the results need. Each comes after those that fill the buffers which it reads."""
@@ -91,70 +119,58 @@ class Module:
             elif task not in seen:
                 seen.add(task)
                 for step in reversed(task.steps):
-                    kernel = Kernel(self._cpu)
-                    step(kernel)
-                    pending += [kernel, *(view.buffer for view in reversed(kernel.views))]
+                    kernel = Kernel(self._module.cpu)
+                    self._for_whole_tile(step)(kernel)
+                    pending.append(kernel)
+                    pending += [self._first_copies.get(view.buffer, view.buffer) for view in reversed(kernel.views)]
         return ordered
 
-    def _view_address(self, places: "_Places", view: Stored) -> Pointer:
-        return self._address(places, view.buffer).advance(evaluate(view.offset, places.slots), view.dtype)
+    def _for_whole_tile(self, step: Step) -> Step:
+        """A product of one row for each agent becomes one of a row for every agent. Other steps stay as they are."""
+        if self._module.for_batches and isinstance(step, Product) and step.inputs.dtype == FLOAT32:
+            inputs = self._across_tile(step.inputs)
+            result = self._across_tile(step.result)
+            if inputs is not None and result is not None:
+                return Product(inputs, step.weights, result)
+        return step
 
-    def _address(self, places: "_Places", buffer: Buffer) -> Pointer:
-        if buffer.content is None or buffer.steps:
-            return places.address(buffer)
-        if buffer not in self._weight_offsets:
-            self._weight_offsets[buffer] = self._weight_bytes
-            self._weight_bytes += fixed(bytes_in_lines(buffer))
-        return places.weights + self._weight_offsets[buffer]
+    def _across_tile(self, row: Stored) -> Stored | None:
+        """All of a tile's copies of one row, if they lie a fixed distance apart."""
+        buffer = row.buffer
+        distance_bytes = bytes_in_lines(buffer) if buffer.port is None else self._frame.size_bytes
+        is_fixed = all(isinstance(size, int) for size in (buffer.size, row.offset, *row.strides))
+        if row.shape[0] != 1 or not is_fixed or buffer.port == INCOMING or buffer.content is not None:
+            return None
+        assert isinstance(distance_bytes, int)
+        distance = distance_bytes // row.dtype.itemsize
+        copies = Buffer(row.dtype, (TILE_ROWS - 1) * distance + buffer.size)
+        self._first_copies[copies] = buffer
+        return Stored(copies, (TILE_ROWS, row.shape[1]), (distance, row.strides[1]), row.offset)
 
+    def _spans_tile(self, kernel: Kernel) -> bool:
+        return any(view.buffer in self._first_copies for view in kernel.views)
 
-class _Places:
-    """Where one entry point finds its ports and its temporary buffers."""
+    def _call(self, kernel: Kernel, agent: _Agent) -> None:
+        arguments: list[Value | Pointer] = [agent.slots]
+        for view in kernel.views:
+            start = self._address(self._first_copies.get(view.buffer, view.buffer), agent)
+            arguments.append(start.advance(evaluate(view.offset, agent.slots), view.dtype))
+        call = f"call i32 @{self._module.add_kernel(kernel)}({', '.join(map(str, arguments))})"
+        fault = self._code.emit(call, INT32)
+        if kernel.can_fault:
+            self._faults.set(self._faults.get() | fault)
 
-    def __init__(self, code: Function, frame: Frame) -> None:
-        memory = Pointer(code, "%memory")
-        self.slots = Value(code, "%slots", INT64)
-        self.weights = memory.load_pointer()
-        self.workspace_bytes: Size = 0
-        self._ports = frame.ports
-        self._frame = (memory + _ADDRESS_BYTES).load_pointer() + Value(code, "%agent", INT64) * frame.size_bytes
-        self._workspace = (memory + 2 * _ADDRESS_BYTES).load_pointer()
-        self._arguments = {INCOMING: Pointer(code, "%incoming"), GROUPS: Pointer(code, "%groups")}
-        self._temporaries: dict[Buffer, Pointer] = {}
-
-    def address(self, buffer: Buffer) -> Pointer:
-        if buffer.port in self._arguments:
-            return self._arguments[buffer.port]
+    def _address(self, buffer: Buffer, agent: _Agent) -> Pointer:
+        if buffer.port == INCOMING:
+            return agent.incoming
+        if buffer.port == GROUPS:
+            return agent.groups
         if buffer.port is not None:
-            return self._frame + self._ports[buffer.port].offset_bytes
-        if buffer not in self._temporaries:
-            self._temporaries[buffer] = self._workspace + evaluate(self.workspace_bytes, self.slots)
-            self.workspace_bytes += bytes_in_lines(buffer)
-        return self._temporaries[buffer]
-
-
-def bytes_in_lines(buffer: Buffer) -> Size:
-    """Enough whole cache lines for any number of slots. This never falls as the slots grow."""
-    terms = coefficients(buffer.size * buffer.dtype.itemsize)
-    return polynomial([-(-max(term, 0) // CACHE_LINE_BYTES) * CACHE_LINE_BYTES for term in terms])
-
-
-def _one_agent(name: str) -> str:
-    code = Function()
-    slots = Value(code, "%slots", INT32).cast(INT64)
-    return code.body(code.emit(f"call i32 @{name}_agent({_ARGUMENTS}, {slots}, i64 0)", INT32))
-
-
-def _each_agent(name: str, incoming_bytes: int) -> str:
-    code = Function()
-    faults = Variable(code.literal(0, INT32))
-    first_slot = Variable(code.literal(0, INT64))
-    agent: Index
-    for agent in code.loop(0, Value(code, "%agents", INT32).cast(INT64)):
-        slots = Pointer(code, "%slots").advance(agent, INT64).load(INT64)
-        incoming = Pointer(code, "%incoming") + first_slot.get() * incoming_bytes
-        groups = Pointer(code, "%groups") + first_slot.get()
-        fault = code.emit(f"call i32 @{name}_agent(ptr %memory, {incoming}, {groups}, {slots}, {agent})", INT32)
-        faults.set(faults.get() | fault)
-        first_slot.set(first_slot.get() + slots)
-    return code.body(faults.get())
+            frame_start = self._frames_start + agent.number * self._frame.size_bytes
+            return frame_start + self._frame.ports[buffer.port].offset_bytes
+        if buffer.content is not None and not buffer.steps:
+            return self._weights_start + self._module.weights.offset(buffer)
+        first_copy = self._workspace_start + evaluate(self.workspace.offset(buffer), self._most_slots)
+        if agent.place_in_tile == 0:
+            return first_copy
+        return first_copy + agent.place_in_tile * evaluate(bytes_in_lines(buffer), self._most_slots)

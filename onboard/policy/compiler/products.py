@@ -6,12 +6,14 @@ in the order of the inputs, so neither the skipping nor the size of the panels c
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..world_spec import Array
 from .cpu import CACHE_LINE_BYTES
 from .kernel import Kernel, Place
+from .layout import TILE_ROWS
 from .llvm_ir import FLOAT32, INT32, INT64, UINT8, Index, Value, Variable
 from .maths import minimum
 from .multipliers import multiplier_for
@@ -20,8 +22,6 @@ from .shaping import add_axes, concatenate, drop_axes, narrow, pad, reshape
 from .sizes import product
 from .tensors import Stored, Tensor, constant, copied, empty
 
-TILE_ROWS = 6
-"""So many rows share each read of the weights."""
 COLUMN_MULTIPLE = 16
 """The widest vector of any CPU. A result's rows are padded to this, so that only whole vectors are written."""
 FEWEST_TO_SKIP = 1024
@@ -59,8 +59,20 @@ def times_weights(inputs: Tensor, weights: Array) -> Tensor:
     matrix = reshape(inputs, (rows, depth)).stored()
     result = empty((rows, _round_up(columns, COLUMN_MULTIPLE)), FLOAT32 if inputs.dtype == FLOAT32 else INT32)
     if rows != 0:
-        result.buffer.steps.append(lambda kernel: _ProductWriter(kernel, matrix, weights, result).write())
+        result.buffer.steps.append(Product(matrix, weights, result))
     return reshape(narrow(result, 1, 0, columns), (*inputs.shape[:-1], columns))
+
+
+@dataclass(frozen=True)
+class Product:
+    """The step that fills `result`. A batch looks inside it, to multiply several agents' rows at once."""
+
+    inputs: Stored
+    weights: Array
+    result: Stored
+
+    def __call__(self, kernel: Kernel) -> None:
+        _ProductWriter(kernel, self.inputs, self.weights, self.result).write()
 
 
 class _ProductWriter:

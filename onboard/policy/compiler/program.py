@@ -13,7 +13,8 @@ from .graph import MALFORMED, trace
 from .layout import ACTION, ALLOWED, GROUPS, INCOMING, KEY, PROBABILITIES, TICK, GroupLayout, Program, tensor_port
 from .llvm_ir import BOOL, FLOAT32, INT64, UINT8, UINT64
 from .machine_code import compile_module
-from .module import Frame, Module
+from .memory import Frame
+from .module import Module
 from .not_covered import NotCovered
 from .reductions import checked_finite
 from .shaping import positions, reshape
@@ -24,14 +25,16 @@ MAX_FRAME_BYTES = 1 << 28
 MOST_ACTION_PARTS = 256
 
 
-def compile_policy(manifest: Manifest, models: Sequence[Sequence[bytes]], cpu: Cpu) -> tuple[Program, Array]:
+def compile_policy(
+    manifest: Manifest, models: Sequence[Sequence[bytes]], cpu: Cpu, for_batches: bool
+) -> tuple[Program, Array]:
     """The program and its weights. `models` has each group's ONNX models. Raises NotCovered."""
-    module = Module(cpu)
+    module = Module(cpu, for_batches)
     try:
         groups = [_GroupCompiler(manifest, group).write(module, stages) for group, stages in enumerate(models)]
     except MALFORMED as error:
         raise NotCovered(f"this policy's inputs and outputs ({error})") from error
-    return Program(groups, compile_module(module.text(), cpu)), module.weights()
+    return Program(groups, compile_module(module.text(), cpu)), module.weights.as_bytes()
 
 
 class _GroupCompiler:
