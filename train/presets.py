@@ -101,7 +101,14 @@ CONTINUOUS_TASKS: dict[str, dict[str, Any]] = {
 
 USERS_WORLDS: dict[str, dict[str, Any]] = {
     # A round of short episodes is smaller than a batch or two, and would hardly move the weights without round_updates.
-    "fast": {"other_teams": 0, "batch": 400, "round_updates": 24, "validation": 48, "learning_rate": 3e-3},
+    "fast": {
+        "other_teams": 0,
+        "batch": 400,
+        "round_updates": 24,
+        "validation": 48,
+        "learning_rate": 3e-3,
+        "sequence": 25,
+    },
     "paper": {},
 }
 
@@ -117,6 +124,24 @@ VECTOR_ACTIONS: dict[str, dict[str, Any]] = {
     "paper": {"algo": "sac-hgrn"},
 }
 """For a swarm in which some group's actions are continuous or multi-discrete."""
+
+USERS_VECTOR_ACTIONS: dict[str, dict[str, Any]] = {
+    # A round's play costs as much as its updates, so each round moves the policy far. Found on vmas/navigation.
+    "fast": {
+        "width": 32,
+        "log_spread": 0,
+        "trust": 0.4,
+        "learning_rate": 0.015,
+        "full_rate_updates": 60,
+        "round_updates": 12,
+        "sequence": 10,
+        "gamma": 0.95,
+        "trace": 0.7,
+        "entropy": 0.4,
+    },
+    "paper": {},
+}
+"""On top of both of those."""
 
 UNKNOWN_UNITS = {"normalise": True, "reward_scale": 0}
 """In every user's world or task, under either preset, the scales of observations and rewards are measured."""

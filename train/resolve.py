@@ -46,14 +46,16 @@ def _preset(name: str, world: "WorldSpec | None") -> dict[str, Any]:
     values = dict(presets.PRESETS[name])
     if world is None:
         return values
+    is_users = is_own(world.name) or is_vmas(world.name)
     if is_continuous_task(world):
         values |= presets.CONTINUOUS_TASKS[name]
-    else:
-        if is_own(world.name) or is_vmas(world.name):
-            values |= presets.USERS_WORLDS[name]
-        if world.has_vector_actions:
-            values |= presets.VECTOR_ACTIONS[name]
-    if is_own(world.name) or is_vmas(world.name):
+    elif is_users and world.has_vector_actions:
+        values |= presets.USERS_WORLDS[name] | presets.VECTOR_ACTIONS[name] | presets.USERS_VECTOR_ACTIONS[name]
+    elif is_users:
+        values |= presets.USERS_WORLDS[name]
+    elif world.has_vector_actions:
+        values |= presets.VECTOR_ACTIONS[name]
+    if is_users:
         values |= presets.UNKNOWN_UNITS
     elif world.name in presets.BUILT_IN_WORLDS:
         values |= presets.BUILT_IN_WORLDS[world.name][name]

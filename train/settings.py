@@ -22,7 +22,9 @@ def _help(description: str, **limits: Any) -> Meta:
 class RunSettings(Struct, frozen=True):
     """What is trained, and on which hardware."""
 
-    algo: Annotated[str, _help(f"the learner: {', '.join(ALGORITHMS)}")] = "soft-hgrn"
+    algo: Annotated[str, _help(f"the learner: {', '.join(ALGORITHMS)}; by default ppo if actions are vectors")] = (
+        "soft-hgrn"
+    )
     preset: Annotated[str, _help("fast (Covey's recipe) or paper (the published one); flags go on top")] = "fast"
     seed: Annotated[int, _help("seeds the weights, the episodes and the radio model", ge=0, lt=1 << 32)] = 0
     device: Annotated[str, _help("cpu, cuda or cuda:N")] = "cpu"
@@ -81,6 +83,9 @@ class OptimiserSettings(Struct, frozen=True):
     ] = "muon"
     learning_rate: Annotated[float, _help("the size of the optimiser's step", gt=0, le=1e30)] = 5e-3
     decay: Annotated[bool, _help("let the learning rate fall to zero over the budget")] = True
+    full_rate_updates: Annotated[
+        int, _help("with decay, after so many updates the rate also falls with their square root", ge=1)
+    ] = 1500
     clip: Annotated[float, _help("the largest gradient norm; 0 for no limit", ge=0)] = 10.0
     batch: Annotated[int, _help("steps of the world in each update", ge=1, le=1_000_000)] = 240
     round_updates: Annotated[
@@ -104,16 +109,22 @@ class LearnerSettings(Struct, frozen=True):
     reward_scale: Annotated[float, _help("multiplies every reward; 0 to measure what suits", ge=0, le=1e6)] = 0.03
     gamma: Annotated[float, _help("the discount factor", ge=0, lt=1)] = 0.97
     trace: Annotated[float, _help("the lambda of the lambda-returns, without replay", ge=0, le=1)] = 0.85
+    trust: Annotated[
+        float, _help("how far one round may push an action's probability, as a ratio: PPO's clip range", gt=0, le=1)
+    ] = 0.2
     belief: Annotated[
         float, _help("with aids, the weight of a loss for predicting the true map from the GRU state", ge=0, le=1e6)
     ] = 1.0
     alpha: Annotated[float, _help("the entropy temperature at the start", gt=0, le=1e6)] = 0.005
     alpha_rate: Annotated[float, _help("how fast the temperature is tuned; 0 keeps it fixed", ge=0, le=1)] = 0.02
     entropy: Annotated[
-        float, _help("discrete actions' entropy target at the start, as a share of the largest entropy", ge=0, le=1)
+        float, _help("a swarm's entropy target at the start, as a share of the largest entropy", ge=0, le=1)
     ] = 0.45
     final_entropy: Annotated[float, _help("that share at the end of the budget", ge=0, le=1)] = 0.1
-    delayed: Annotated[bool, _help("update a discrete actor once for every two updates of its critic")] = True
+    log_spread: Annotated[
+        float, _help("the log standard deviation that a swarm's continuous actions start with", ge=-5, le=2)
+    ] = -0.5
+    delayed: Annotated[bool, _help("update a swarm's actor once for every two updates of its critic")] = True
 
 
 class ReplaySettings(Struct, frozen=True):
@@ -121,15 +132,13 @@ class ReplaySettings(Struct, frozen=True):
 
     replay: Annotated[int, _help("steps in the replay buffer; 0 learns from fresh episodes", ge=0, le=10**7)] = 0
     burn_in: Annotated[int, _help("steps replayed before a sequence, to rebuild the GRU state", ge=0, le=100_000)] = 4
-    updates: Annotated[int, _help("with discrete actions, updates after every 100 steps", ge=1, le=10_000)] = 4
-    target_interval: Annotated[
-        int, _help("with discrete actions, steps between copies to the target network", ge=1)
-    ] = 500
+    updates: Annotated[int, _help("in a swarm, updates after every 100 steps", ge=1, le=10_000)] = 4
+    target_interval: Annotated[int, _help("in a swarm, steps between copies to the target network", ge=1)] = 500
     epsilon_hold: Annotated[int, _help("episodes before the share of random actions starts to fall", ge=0)] = 500
-    warm_up: Annotated[int, _help("with continuous actions, steps of random actions at the start", ge=0)] = 10_000
+    warm_up: Annotated[int, _help("in a continuous task, steps of random actions at the start", ge=0)] = 10_000
     persistence: Annotated[int, _help("steps that each of those random actions lasts, on average", ge=1)] = 1
-    tau: Annotated[float, _help("with continuous actions, how fast the target critics follow", gt=0, le=1)] = 0.005
-    update_every: Annotated[int, _help("with continuous actions, steps between updates", ge=1)] = 1
+    tau: Annotated[float, _help("in a continuous task, how fast the target critics follow", gt=0, le=1)] = 0.005
+    update_every: Annotated[int, _help("in a continuous task, steps between updates", ge=1)] = 1
 
 
 class FusionSettings(Struct, frozen=True):

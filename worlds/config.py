@@ -15,7 +15,7 @@ TRAINING_KEYS = frozenset(
     optimizer learning_rate decay clip worlds validation sequence batch loss other_teams
     replay burn_in updates target_interval epsilon_hold
     shaping regulariser second_term centred warm_up persistence tau update_every
-    normalise round_updates
+    normalise round_updates trust full_rate_updates log_spread
     """.split()  # noqa: SIM905
 )
 """`eval` and `hil` skip these keys and refuse any other. They may not import `train`, so a test compares the lists."""

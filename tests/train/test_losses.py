@@ -35,7 +35,7 @@ def test_q_loss_is_the_mean_squared_error_of_the_action_taken():
 def test_split_soft_q_loss_trains_v_on_the_error_and_the_policy_on_its_standard_score():
     value = tensor([1.0, 1], requires_grad=True)
     log_taken = tensor([-1.0, -2], requires_grad=True)
-    for_v, for_policy = losses.split_soft_q_loss(value, log_taken, log_taken.detach(), tensor([3.5, -1]), 0.5)
+    for_v, for_policy = losses.split_soft_q_loss(value, log_taken, log_taken.detach(), tensor([3.5, -1]), 0.5, 0.2)
     (for_v + for_policy).backward()  # the errors are 3 and −1; standardised, 1 and −1
     assert for_v.item() == 5
     assert value.grad.tolist() == [-3, 1]
@@ -44,7 +44,9 @@ def test_split_soft_q_loss_trains_v_on_the_error_and_the_policy_on_its_standard_
 
 def test_split_soft_q_loss_leaves_out_a_sample_that_has_been_followed_far_enough():
     log_taken = tensor([0.3, 0.3]).log().requires_grad_()
-    losses.split_soft_q_loss(tensor([0.0, 0]), log_taken, tensor([0.2, 0.2]).log(), tensor([1.0, -1]), 0)[1].backward()
+    losses.split_soft_q_loss(tensor([0.0, 0]), log_taken, tensor([0.2, 0.2]).log(), tensor([1.0, -1]), 0, 0.2)[
+        1
+    ].backward()
     assert log_taken.grad.tolist() == [0, 0.5]
 
 
@@ -56,5 +58,5 @@ def test_actor_loss_climbs_the_soft_value():
 
 
 def test_ppo_loss_clips_only_gains():
-    loss = losses.ppo_loss(tensor([0.3, 0.3]).log(), tensor([0.2, 0.2]).log(), tensor([5.0, 1]))
+    loss = losses.ppo_loss(tensor([0.3, 0.3]).log(), tensor([0.2, 0.2]).log(), tensor([5.0, 1]), 0.2)
     assert loss.item() == pytest.approx(-(1.2 - 1.5) / 2)

@@ -128,7 +128,7 @@ def test_an_exported_policy_takes_raw_observations(tmp_path):
     pilot = Policy(build(read_trained(run.folder)).file).pilot(0)
     for cue in range(3):
         pilot.observe(101_325 + 10 * cue_worlds.one_hot(cue))
-        assert pilot.decide().action == cue
+        assert pilot.decide([]).action == cue
 
 
 def test_the_statistics_are_saved_so_that_a_resumed_run_ends_as_an_unbroken_one(tmp_path):

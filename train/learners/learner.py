@@ -23,8 +23,6 @@ TRAINING_SEEDS = 1 << 32
 """Added to a run's seed. Seeds that users give to `eval` are below it, so they never replay a training episode."""
 ROUND_AGENT_STEPS = 500_000
 """Fewer episodes are played at once if they would have more, which bounds a round's memory."""
-FULL_RATE_UPDATES = 1500
-"""After so many, a decaying learning rate also falls with their square root: a long run needs smaller steps."""
 
 
 class Learner(ABC):
@@ -115,7 +113,8 @@ class Learner(ABC):
         """Take one step down the sum of these losses."""
         learning_rate = self.settings.optimiser.learning_rate
         if self.settings.optimiser.decay:
-            slowing = math.sqrt(FULL_RATE_UPDATES / max(FULL_RATE_UPDATES, self.progress.updates))
+            at_full_rate = self.settings.optimiser.full_rate_updates
+            slowing = math.sqrt(at_full_rate / max(at_full_rate, self.progress.updates))
             learning_rate *= (1 - 0.99 * self.done) * slowing
         losses = torch.stack([*terms.values(), *unlogged])
         self.optimiser.step(losses.sum(), learning_rate)

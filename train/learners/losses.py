@@ -6,9 +6,6 @@ Equation numbers are those of the Soft-HGRN supplement. Actions run along the la
 import torch
 from torch import Tensor
 
-TRUST = 0.2
-"""How far, as a ratio, an action's probability may be pushed on one round's episodes."""
-
 
 def taken(per_action: Tensor, action: Tensor) -> Tensor:
     """Pick each row's value for the action that was taken."""
@@ -48,24 +45,24 @@ def q_loss(q: Tensor, target: Tensor) -> Tensor:
 
 
 def split_soft_q_loss(
-    value: Tensor, log_taken: Tensor, log_played: Tensor, target: Tensor, alpha: float
+    value: Tensor, log_taken: Tensor, log_played: Tensor, target: Tensor, alpha: float, trust: float
 ) -> tuple[Tensor, Tensor]:
     """`q_loss` for Q = V + α·log π, as its part for V and its part for π.
 
     The second has the squared error's gradient divided by 2α and by the errors' spread, which makes its size
     independent of α and of the rewards' scale. That makes its steps large, so a sample is left out once π has
-    moved TRUST in its direction since it was played.
+    moved by the ratio `trust` in its direction since it was played.
     """
     error = _standardised(target - value - alpha * log_taken).detach()
-    trusted = error.sign() * ((log_taken - log_played).exp() - 1) < TRUST
+    trusted = error.sign() * ((log_taken - log_played).exp() - 1) < trust
     return q_loss(value + alpha * log_taken.detach(), target), -(trusted * error * log_taken).mean()
 
 
-def ppo_loss(log_taken: Tensor, log_played: Tensor, advantage: Tensor) -> Tensor:
+def ppo_loss(log_taken: Tensor, log_played: Tensor, advantage: Tensor, trust: float) -> Tensor:
     """The clipped objective of Schulman et al. (2017), on standardised advantages."""
     ratio = (log_taken - log_played).exp()
     advantage = _standardised(advantage)
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - TRUST, 1 + TRUST) * advantage).mean()
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - trust, 1 + trust) * advantage).mean()
 
 
 def error_size(squared_error: Tensor) -> Tensor:

@@ -19,7 +19,6 @@ from . import losses
 from .distributions import Categorical, VectorActions, network_outputs
 
 CENTRAL_CRITIC_EXCHANGES = 2
-FIRST_LOG_SPREAD = -0.5
 
 
 class Prediction(NamedTuple):
@@ -81,7 +80,7 @@ class Model(nn.Module):
                 _initialise(network.group(group), group, hints)
         for number, described in enumerate(spec.groups):
             if described.continuous:
-                self.networks["policy"].group(number).head.bias.data[described.actions :] = FIRST_LOG_SPREAD
+                self.networks["policy"].group(number).head.bias.data[described.actions :] = settings.learner.log_spread
 
         self.q_network = "critic" if "critic" in self.networks else "policy"
         """The name of the network whose scores give Q."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...onboard.errors import CoveyError
-from ..network.precision import WithoutBf16
+from ..network.precision import WithoutBf16, has_bf16
 from ..network.symmetry import Symmetry
 from ..settings import Settings
 
@@ -22,7 +22,8 @@ class Optimiser:
         self._weights = list(model.parameters())
         self._symmetry = symmetry
         self._clip = settings.optimiser.clip
-        self._precision = WithoutBf16 if settings.run.precision == "fp32" else nullcontext
+        in_bf16 = settings.run.precision == "auto" and has_bf16(self._weights[0].device)
+        self._precision = nullcontext if in_bf16 else WithoutBf16
         for_muon: list[Tensor] = []
         for_adam: list[Tensor] = []
         for name, weights in model.named_parameters():

@@ -147,7 +147,7 @@ class SwarmLearner(Learner):
         return terms
 
     def _objective(self, prediction: Prediction, window: Experience) -> LossTerms:
-        return OBJECTIVES[self.settings.objective](prediction, window, self.progress.alpha)
+        return OBJECTIVES[self.settings.objective](prediction, window, self.progress.alpha, self.settings.learner.trust)
 
     def _actor_waits(self) -> bool:
         """A delayed actor sits out every second update."""

@@ -15,7 +15,7 @@ LARGE_PRODUCT = 1 << 26
 
 def matmul_context(device: torch.device, allow_bf16: bool, width: int) -> Callable[[], AbstractContextManager[Any]]:
     """Makes the context for a network of this width to run in."""
-    if allow_bf16 and _has_bf16(device):
+    if allow_bf16 and has_bf16(device):
         return lambda: torch.autocast(device.type, torch.bfloat16)
     return _AsConvolutions if device.type == "cpu" and width >= 128 else nullcontext
 
@@ -39,7 +39,7 @@ class WithoutBf16(TorchFunctionMode):
         return args[0].clone() if function is torch.Tensor.bfloat16 else function(*args, **kwargs or {})
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

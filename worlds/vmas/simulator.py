@@ -82,7 +82,9 @@ class Simulator:
                 multidiscrete_actions=recipe.vmas.multidiscrete_actions,
                 **recipe.scenario_arguments,
             )
-            self.names: list[str] = [agent.name for agent in self._env.agents]
+        self.names: list[str] = [agent.name for agent in self._env.agents]
+        self._random_state = _random_state(seed)  # so the episode is that of VMAS's reset(seed)
+        with self._running():
             self._observations = dict(zip(self.names, self._env.reset(), strict=True))
         if len(self._observations) < len(self.names):
             raise CoveyError(f"The scenario's agents are named {self.names}. Give each a name of its own.")
