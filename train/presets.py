@@ -57,6 +57,26 @@ BUILT_IN_WORLDS: dict[str, dict[str, dict[str, Any]]] = {
         "fast": _LONG_EPISODES | {"batch": 100, "gamma": 0.95},
         "paper": {"episodes": 20_000, "entropy": 0.3, "final_entropy": 0.3, "epsilon_hold": 20},
     },
+    "navigation": {
+        "fast": {
+            "minutes": 0,
+            "episodes": 4800,
+            "exchanges": 1,
+            "heads": 1,
+            "note": 16,
+            "worlds": 32,
+            "validation": 128,
+            "other_teams": 0.75,
+            "loss": 0.6,
+            "batch": 400,
+            "sequence": 10,
+            "gamma": 0.98,
+            "reward_scale": 0.4,
+            "entropy": 0.55,
+            "final_entropy": 0.05,
+        },
+        "paper": {},
+    },
     "random-walk": {
         "fast": {"warm_up": 1000, "alpha": 0.01},  # at α = 0.1, the entropy of walking on is worth more than the goal
         "paper": {"warm_up": 1000},

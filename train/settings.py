@@ -101,7 +101,7 @@ class LearnerSettings(Struct, frozen=True):
     validation: Annotated[int, _help("fixed episodes that pick the best checkpoint", ge=1, le=100_000)] = 144
     loss: Annotated[float, _help("the largest share of radio messages that is lost in training", ge=0, le=1)] = 0.3
     other_teams: Annotated[
-        float, _help("the share of training with another team size, from 1/4 to 5 times the agents", ge=0, lt=1)
+        float, _help("the share of training with another team size, of up to 5 times the agents", ge=0, lt=1)
     ] = 0.2
     credit: Annotated[bool, _help("in a built-in world, reward each agent for its own share in the team's score")] = (
         True

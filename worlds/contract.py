@@ -16,6 +16,8 @@ Flags = NDArray[np.bool_]
 Scores = dict[str, NDArray[np.float64]]
 """Each score's value in each episode."""
 
+OTHER_TEAMS = (1 / 4, 5.0)
+
 
 class AgentStatus(NamedTuple):
     """Which agents may still act, and how. Each array is [copies, agents, ...]."""
@@ -111,6 +113,12 @@ class TrainingHints:
     """The target of an auxiliary loss: the first values of `privileged`, which an agent learns to predict."""
     privileged: Layout
     """The facts about the true map that only training may see."""
+    bin_reach: float | None = None
+    """How far from an agent the network's spatial bins lie, if they should be nearer than R_com."""
+    mirrored: bool = True
+    """Whether reflections share weights too. A policy that is its own mirror image can never learn to keep right."""
+    other_teams: tuple[float, float] = OTHER_TEAMS
+    """The range of the other team sizes that are trained on, as multiples of the world's own."""
 
 
 @runtime_checkable

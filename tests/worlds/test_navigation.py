@@ -114,7 +114,7 @@ def test_a_uav_senses_only_itself_with_the_stated_noise():
     assert velocity.std() == pytest.approx(0.02, rel=0.05)
     np.testing.assert_allclose(goal, world.state.goal, rtol=1e-6)
     distance_m = np.linalg.norm(goal - position, axis=-1, keepdims=True)
-    np.testing.assert_allclose(to_goal, (goal - position) * np.minimum(1, 1.5 / distance_m), atol=1e-5)
+    np.testing.assert_allclose(to_goal, (goal - position) / distance_m * np.log1p(distance_m), atol=1e-5)
     np.testing.assert_array_equal(placed([(1, 1), (1.4, 1)]).observe()[0, 0], placed([(1, 1), (5, 5)]).observe()[0, 0])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
-from ...worlds.contract import World
+from ...worlds.contract import OTHER_TEAMS, World
 from ..settings import Settings
 from . import losses
 from .experience import Experience, broadcastable, side_by_side
@@ -62,7 +62,8 @@ class FreshLearner(SwarmLearner):
         replaced = int(episodes * self.settings.learner.other_teams)
         if not replaced:
             return [(self.world, episodes)]
-        team_size = round(agents * math.exp(random.uniform(math.log(1 / 4), math.log(5))))
+        least, most = self.hints.other_teams if self.hints else OTHER_TEAMS
+        team_size = round(agents * math.exp(random.uniform(math.log(least), math.log(most))))
         team_size = min(max(team_size, len(self.world.spec.groups)), max(agents, LARGEST_OTHER_TEAM))
         other_episodes = max(1, round(replaced * agents / team_size))
         return [(self.world, episodes - replaced), (self._resized_world(team_size), other_episodes)]

@@ -170,7 +170,7 @@ def _policy_shape(settings: Settings, spec: WorldSpec, hints: TrainingHints | No
         deep=network.deep,
         features=hints.features.size if hints else 0,
         spatial_width=network.note if hints and network.exchanges else 0,
-        r_com=spec.r_com or 1,
+        r_com=(hints and hints.bin_reach) or spec.r_com or 1,
         belief=hints.belief.size if hints and settings.learner.belief else 0,
         hierarchy=network.hierarchy,
         normalised=network.normalise and not hints,

@@ -20,6 +20,7 @@ class Shape(Struct, frozen=True):
     spatial_width: int = field(default=0, name="note")
     """The length of a message's spatial part, which the receiver sums by the sender's position; 0 for none."""
     r_com: float = 1.0
+    """How far the spatial bins reach: R_com, unless the world's hints say less."""
     belief: int = 0
     """How many facts about the true map are predicted from the GRU state."""
     norm: bool = True

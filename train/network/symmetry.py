@@ -25,6 +25,8 @@ from .shape import Shape
 Permutations = NDArray[np.int64]
 """[8 symmetries, units]: where each symmetry sends each unit."""
 
+_ROTATIONS = 4
+"""The rotations come first among the symmetries."""
 _SYMMETRIES = np.array(
     [np.linalg.matrix_power([[0, 1], [-1, 0]], turn) @ np.diag([1, sign]) for sign in (1, -1) for turn in range(4)]
 )
@@ -140,6 +142,7 @@ class Symmetry:
     """Ties a model's weights now, and keeps them tied through each update."""
 
     def __init__(self, model: nn.Module, hints: TrainingHints, groups: Sequence[Group]) -> None:
+        symmetries = len(_SYMMETRIES) if hints.mirrored else _ROTATIONS
         outer_layers = dict(_outer_layers(model, hints, groups))
         self._orbits: dict[Tensor, Tensor] = {}
         """For each entry of a tensor of weights, the first entry that it is tied to."""
@@ -151,9 +154,10 @@ class Symmetry:
                 permutations = _of_hidden(len(weights)) if outputs is None else outputs
                 if weights.dim() == 2:
                     permutations = _of_matrix(permutations, _of_hidden(weights.shape[1]) if inputs is None else inputs)
+                permutations = permutations[:symmetries]
                 self._orbits[weights] = torch.from_numpy(permutations.min(axis=0)).to(weights.device)
                 if signs is not None:
-                    self._signs[weights] = weights.new_tensor(_signs_in_orbits(permutations, signs))
+                    self._signs[weights] = weights.new_tensor(_signs_in_orbits(permutations, signs[:symmetries]))
         self.tie_weights()
 
     @torch.no_grad()

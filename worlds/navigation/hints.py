@@ -19,6 +19,9 @@ BELIEF = RING * 3
 PRIVILEGED = BELIEF + SCALAR
 """The last value is the distance to the goal."""
 
+BIN_REACH_M = 1.0
+"""Bins at R_com would be too wide to tell a near miss from a collision."""
+
 TOUCHING_M = 0.5
 NEARBY_M = 1.0
 HORIZON_S = 1.5
@@ -39,6 +42,9 @@ def make_hints(settings: NavigationSettings) -> TrainingHints:
         actions=(RING,),
         belief=BELIEF,
         privileged=PRIVILEGED,
+        bin_reach=BIN_REACH_M,
+        mirrored=False,  # a crowd crosses a circle fastest as a roundabout
+        other_teams=(2.5, 5.0),  # a larger team's crossing is much harder, and a smaller one's teaches nothing new
     )
 
 

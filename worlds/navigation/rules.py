@@ -9,7 +9,7 @@ from ..kernel import kernel
 from .settings import (
     ARRIVAL_M,
     COLLISION_M,
-    LOOK_AHEAD_M,
+    FAR_M,
     POSITION_NOISE_M,
     STEP_S,
     TOP_ACCELERATION_MPS2,
@@ -19,12 +19,12 @@ from .settings import (
 
 REWARD_NAMES = ("progress", "arrival", "proximity")
 PROGRESS, ARRIVAL, PROXIMITY = range(len(REWARD_NAMES))
-ARRIVAL_REWARD = 0.02
+ARRIVAL_REWARD = 0.08
 """For each step at the goal. Progress pays 1 for each metre."""
 COLLISION_COST = 1.0
 """For each step within COLLISION_M of another UAV."""
-CAUTION_M = 0.55
-CAUTION_COST = 0.4
+CAUTION_M = 0.5
+CAUTION_COST = 0.2
 """From CAUTION_M inwards a cost grows with the square, up to this, so that a near miss teaches something too."""
 
 
@@ -129,7 +129,7 @@ def sense(state: State, r_com: float) -> None:
             position_error = _normal_pair(state.rng, copy, POSITION_NOISE_M)
             velocity_error = _normal_pair(state.rng, copy, VELOCITY_NOISE_MPS)
             sensed = (x + position_error[0], y + position_error[1])
-            to_goal = limited(state.goal[copy, uav, 0] - sensed[0], state.goal[copy, uav, 1] - sensed[1], LOOK_AHEAD_M)
+            to_goal = _shortened(state.goal[copy, uav, 0] - sensed[0], state.goal[copy, uav, 1] - sensed[1])
             for axis in range(2):
                 state.observation[copy, uav, axis] = sensed[axis]
                 state.observation[copy, uav, 2 + axis] = state.velocity[copy, uav, axis] + velocity_error[axis]
@@ -138,6 +138,11 @@ def sense(state: State, r_com: float) -> None:
             for other in range(uavs):
                 squared_m2 = (state.position[copy, other, 0] - x) ** 2 + (state.position[copy, other, 1] - y) ** 2
                 state.neighbours[copy, uav, other] = squared_m2 <= r_com**2
+
+
+@kernel
+def _shortened(x: float, y: float) -> tuple[float, float]:
+    return limited(x, y, max(1e-9, math.log1p(min(length(x, y), FAR_M))))
 
 
 @kernel

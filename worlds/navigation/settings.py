@@ -19,8 +19,8 @@ ARRIVAL_M = 0.15
 COLLISION_M = 0.3
 SPACING_M = 0.6
 """The least distance between two starts, and between two goals."""
-LOOK_AHEAD_M = 1.5
-"""The observation's `to_goal` is cut to this length, so that it means the same in a room of any size."""
+FAR_M = 12.0
+"""The observation's `to_goal` has the length ln(1 + metres), up to this distance, so it suits a room of any size."""
 LEAST_AREA_M2 = 1.0
 """The floor that each agent needs, so that random starts can always be spaced."""
 
