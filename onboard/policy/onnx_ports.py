@@ -7,23 +7,9 @@ that fly on TensorRT. So the few fields that are needed are read straight from t
 from typing import NamedTuple
 
 from ..errors import CoveyError
+from . import onnx_fields as onnx
 from .manifest import ATTENTION, MESSAGE, SCORES, Stage, Tensor
 from .protobuf import Fields
-
-# The numbers of fields in onnx.proto, each named after its message.
-_MODEL_GRAPH = 7
-_GRAPH_INPUT = 11
-_GRAPH_OUTPUT = 12
-_PORT_NAME = 1
-_PORT_TYPE = 2
-_TYPE_TENSOR = 1
-_TENSOR_ELEMENT = 1
-_TENSOR_SHAPE = 2
-_SHAPE_AXIS = 1
-_AXIS_SIZE = 1
-_AXIS_SYMBOL = 2
-
-ELEMENT_TYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64"}
 
 
 class Ports(NamedTuple):
@@ -45,17 +31,17 @@ class Ports(NamedTuple):
 
 def read_ports(model: bytes) -> Ports:
     try:
-        graph = Fields(model).message(_MODEL_GRAPH)
-        inputs = tuple(_tensor(port) for port in graph.messages(_GRAPH_INPUT))
-        outputs = tuple(_tensor(port) for port in graph.messages(_GRAPH_OUTPUT))
+        graph = Fields(model).message(onnx.MODEL_GRAPH)
+        inputs = tuple(_tensor(port) for port in graph.messages(onnx.GRAPH_INPUT))
+        outputs = tuple(_tensor(port) for port in graph.messages(onnx.GRAPH_OUTPUT))
     except (LookupError, ValueError):
         raise CoveyError("A stage is not an ONNX model.") from None
     return Ports(inputs, outputs)
 
 
 def _tensor(port: Fields) -> Tensor:
-    tensor_type = port.message(_PORT_TYPE).message(_TYPE_TENSOR)
-    axes = tensor_type.message(_TENSOR_SHAPE).messages(_SHAPE_AXIS)
-    shape = tuple(axis.integer(_AXIS_SIZE) or axis.text(_AXIS_SYMBOL) or 0 for axis in axes)
-    element = ELEMENT_TYPES.get(tensor_type.integer(_TENSOR_ELEMENT), "unknown")
-    return Tensor(port.text(_PORT_NAME), shape, element)
+    tensor_type = port.message(onnx.PORT_TYPE).message(onnx.TYPE_TENSOR)
+    axes = tensor_type.message(onnx.TYPE_SHAPE).messages(onnx.SHAPE_AXIS)
+    shape = tuple(axis.integer(onnx.AXIS_SIZE) or axis.text(onnx.AXIS_SYMBOL) or 0 for axis in axes)
+    element = onnx.ELEMENT_TYPES.get(tensor_type.integer(onnx.TYPE_ELEMENT), "unknown")
+    return Tensor(port.text(onnx.PORT_NAME), shape, element)

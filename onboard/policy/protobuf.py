@@ -1,4 +1,6 @@
-"""Reads a protobuf message with no schema, by https://protobuf.dev/programming-guides/encoding/."""
+"""Reads and writes protobuf messages with no schema, by https://protobuf.dev/programming-guides/encoding/."""
+
+from collections.abc import Mapping, Sequence
 
 _VARINT = 0
 _LENGTH_DELIMITED = 2
@@ -13,9 +15,11 @@ class Fields:
 
     def __init__(self, content: bytes | memoryview) -> None:
         self._fields: dict[int, list[int | memoryview]] = {}
+        self._encoded: list[tuple[int, memoryview]] = []
         message = memoryview(content)
         place = 0
         while place < len(message):
+            start = place
             tag, place = _varint(message, place)
             field, wire_type = divmod(tag, 8)
             value: int | memoryview
@@ -29,6 +33,7 @@ class Fields:
                 value = message[place : place + length]
                 place += length
             self._fields.setdefault(field, []).append(value)
+            self._encoded.append((field, message[start:place]))
         if place > len(message):
             raise ValueError("The last field is cut off.")
 
@@ -66,6 +71,30 @@ class Fields:
 
     def integer(self, field: int) -> int:
         return [0, *self.integers(field)][-1]
+
+    def replacing(self, fields: "NewFields") -> bytes:
+        """The message, with these fields in place of its own."""
+        return b"".join(content for field, content in self._encoded if field not in fields) + encode(fields)
+
+
+NewFields = Mapping[int, Sequence[int | str | bytes | memoryview]]
+"""Each field's occurrences. Numbers must not be negative."""
+
+
+def encode(fields: NewFields) -> bytes:
+    pieces: list[bytes | memoryview] = []
+    for field, values in fields.items():
+        for value in values:
+            if isinstance(value, int):
+                pieces += [_encode_varint(8 * field + _VARINT), _encode_varint(value)]
+            else:
+                content = value.encode() if isinstance(value, str) else value
+                pieces += [_encode_varint(8 * field + _LENGTH_DELIMITED), _encode_varint(len(content)), content]
+    return b"".join(pieces)
+
+
+def _encode_varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _encode_varint(number >> 7)
 
 
 def _unpack(packed: memoryview) -> list[int]:

@@ -1,7 +1,10 @@
 """Our side of the TensorRT back end against a fake. `make test-tensorrt` runs the `gpu` tests on the real thing."""
 
 import gc
+import grp
 import os
+import pwd
+import subprocess
 import sys
 from itertools import compress
 
@@ -16,6 +19,7 @@ from stored_policies import altered, stored
 from toy_worlds import Cue, Mixed
 
 from covey.onboard import CoveyError, load_policy
+from covey.onboard.policy.backends.tensor_rt import jetson
 from covey.onboard.policy.in_process import fly_tick
 from covey.onboard.policy.loading import TOLERANCE, Policy, checked, difference
 from covey.onboard.policy.policy_file import pack
@@ -131,10 +135,43 @@ def test_the_state_stays_on_the_device_and_a_tick_allocates_nothing(trt, shipped
     assert not (trt.cuda.memory["d"] or trt.cuda.memory["h"] or trt.cuda.graphs or trt.cuda.streams)
 
 
-def test_fp16_engines_are_built_from_fp16_weights(trt):
+def test_fp16_engines_multiply_with_fp16_weights(trt):
     load_policy("uav-mbs", "tensorrt-fp16")
-    matrices = [weights for model in trt.built for weights in model.graph.initializer if len(weights.dims) == 2]
-    assert {weights.data_type for weights in matrices} == {onnx.TensorProto.FLOAT16}
+    types = set()
+    for model in trt.built:
+        factors = {node.input[1] for node in model.graph.node if node.op_type in ("Gemm", "MatMul")}
+        types |= {weights.data_type for weights in model.graph.initializer if weights.name in factors}
+    assert types == {onnx.TensorProto.FLOAT16}
+
+
+def test_fp16_needs_neither_onnx_nor_onnx_runtime(shipped):
+    program = (
+        "import sys; sys.modules['onnx'] = sys.modules['onnxruntime'] = None\n"
+        "from covey.onboard.policy.backends.tensor_rt import backend, half_precision\n"
+        "sys.stdout.buffer.write(half_precision.to_half(sys.stdin.buffer.read()))"
+    )
+    stage = shipped.file.stages[0][2]
+    half = subprocess.run([sys.executable, "-c", program], input=stage, capture_output=True, check=True).stdout
+    onnx.checker.check_model(half, full_check=True)
+    assert len(half) < 0.55 * len(stage)
+
+
+def test_a_jetsons_missing_group_and_library_are_named(trt, monkeypatch, tmp_path):
+    monkeypatch.delitem(sys.modules, "tensorrt")
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "tensorrt.py").write_text("raise ImportError('libnvdla_compiler.so: cannot open shared object file')")
+    with pytest.raises(CoveyError, match="sudo apt install nvidia-l4t-dla-compiler"):
+        load_policy("uav-mbs", "tensorrt")
+
+    trt.cuda.gpus = 0
+    monkeypatch.setattr(jetson, "TEGRA_RELEASE", tmp_path)
+    monkeypatch.setattr(os, "geteuid", lambda: pwd.getpwnam("nobody").pw_uid)
+    monkeypatch.setattr(os, "getgroups", list)
+    with pytest.raises(CoveyError, match="sudo usermod -aG video nobody"):
+        load_policy("uav-mbs", "tensorrt")
+    monkeypatch.setattr(os, "getgroups", lambda: [grp.getgrnam("video").gr_gid])
+    with pytest.raises(CoveyError, match="needs an NVIDIA GPU"):
+        load_policy("uav-mbs", "tensorrt")
 
 
 def test_engines_are_cached_by_policy_version_board_and_precision(trt, shipped):

@@ -6,20 +6,20 @@ that takes one agent cannot be padded, so after an exchange it runs at its exact
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ....errors import CoveyError
-from ...manifest import ENTRIES, HEARD, MASK, MASKED, OBSERVATION, VALUES, Manifest, Tensor
+from ...manifest import ENTRIES, HEARD, MASK, MASKED, OBSERVATION, VALUES, Manifest, Stage, Tensor
 from ...policy_file import PolicyFile
 from ...world_spec import Array
 from ..buffered import BufferedBackend
 from ..contract import Arithmetic
 from .cuda import Buffer, Cuda, Stream
-from .engines import Engines
+from .engines import Engines, Profile
 
 CAPACITIES = (8, 32, 128, 1024)
 """Buffers hold so many slots. Past the last the sizes double, each with an engine of its own."""
@@ -29,6 +29,16 @@ READY_CAPACITIES = CAPACITIES[:2]
 
 def capacity_for(slots: int) -> int:
     return next((size for size in CAPACITIES if size >= slots), 1 << (slots - 1).bit_length())
+
+
+def stage_profile(stages: Sequence[Stage], number: int, agents: int, capacity: int) -> Profile:
+    counts = _counts(number, capacity)
+    return {tensor.name: [tensor.sized(agents, count) for count in counts] for tensor in stages[number].reads}
+
+
+def _counts(number: int, capacity: int) -> tuple[int, int, int]:
+    """The fewest, the usual and the most slots of a stage's engine, or for stage 0 the observation's entries."""
+    return (1, CAPACITIES[0], max(capacity, CAPACITIES[-1])) if number else (capacity, capacity, capacity)
 
 
 class TensorRt(BufferedBackend):
@@ -49,11 +59,9 @@ class TensorRt(BufferedBackend):
 
     def _engine(self, group: int, agents: int, number: int, capacity: int) -> Any:
         """`capacity` counts slots, or for stage 0 the observation's entries."""
-        counts = (1, CAPACITIES[0], max(capacity, CAPACITIES[-1])) if number else (capacity, capacity, capacity)
-        label = f"{self._file.id}-group{group}-stage{number}-{agents}x{counts[-1]}"
+        label = f"{self._file.id}-group{group}-stage{number}-{agents}x{_counts(number, capacity)[-1]}"
         if label not in self._engines:
-            stage = self._file.manifest.networks[group].stages[number]
-            profile = {tensor.name: [tensor.sized(agents, count) for count in counts] for tensor in stage.reads}
+            profile = stage_profile(self._file.manifest.networks[group].stages, number, agents, capacity)
             self._engines[label] = self._builder.load(self._file.stages[group][number], label, profile)
         return self._engines[label]
 

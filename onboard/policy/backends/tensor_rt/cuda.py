@@ -11,6 +11,7 @@ import numpy as np
 
 from ....errors import CoveyError
 from ...world_spec import Array
+from .jetson import missing_group
 
 INSTALL = "On JetPack 6: pip install cuda-bindings==12.8.0. With CUDA 13: pip install cuda-bindings"
 
@@ -34,9 +35,11 @@ class Cuda:
         except (CoveyError, RuntimeError) as error:  # the latter when the driver's library is missing
             gpus = 0
             reason = str(error).splitlines()[0].rstrip(".")
+        if not gpus and (cause := missing_group()):
+            raise CoveyError(f"The tensorrt back end cannot open the GPU. {cause}")
         if not gpus:
             raise CoveyError(
-                f"The tensorrt back end needs an NVIDIA GPU and its driver ({reason}). Use --backend onnxruntime, or, "
+                f"The tensorrt back end needs an NVIDIA GPU and its driver ({reason}). Use --backend compiled, or, "
                 "if there is a GPU, install the cuda-bindings of its driver's major CUDA version."
             )
 

@@ -9,6 +9,8 @@ from typing import Any
 from ....errors import CoveyError, install_command
 from ....files.writing import cache_folder, write_atomically
 from .cuda import Cuda
+from .half_precision import to_half
+from .jetson import missing_library
 
 OLDEST = (10, 3)
 NEWEST_MAJOR = 11
@@ -25,23 +27,23 @@ class Engines:
         try:
             self._trt: Any = import_module("tensorrt")
         except (ImportError, OSError) as error:
-            raise CoveyError(
-                f"The tensorrt back end needs TensorRT, which does not load ({error}). A Jetson has it from JetPack: "
-                f"make the venv with --system-site-packages. Elsewhere, run: {install_command('tensorrt')}"
-            ) from None
+            cure = missing_library(error) or (
+                "A Jetson has it from JetPack: make the venv with --system-site-packages. Elsewhere, run: "
+                + install_command("tensorrt")
+            )
+            raise CoveyError(f"The tensorrt back end needs TensorRT, which does not load ({error}). {cure}") from None
         self.version = str(self._trt.__version__)
         major, minor = (int(part) for part in self.version.split(".")[:2])
         if (major, minor) < OLDEST or major > NEWEST_MAJOR:
-            raise CoveyError(f"TensorRT {self.version} is installed, and Covey needs 10.3 to 11. Use onnxruntime.")
-        self._major = major
+            raise CoveyError(f"TensorRT {self.version} is installed, and Covey needs 10.3 to 11. Use compiled.")
         self._half = half
         self._gpu = cuda.gpu()
-        self._logger = _logger(self._trt)
-        self._runtime = self._trt.Runtime(self._logger)
+        self._runtime = self._trt.Runtime(_logger(self._trt))
         self._folder = cache_folder("engines")
 
     def load(self, model: bytes, label: str, profile: Profile) -> Any:
         """`label` names the policy, the stage and the profile. A cached engine that is not whole is built again."""
+        model = to_half(model) if self._half else model
         key = hashlib.sha256(repr((label, self.version, self._gpu, self._half)).encode() + model).digest()
         path = self._folder / f"{label}-{key.hex()[:16]}.engine"
         with contextlib.suppress(OSError):
@@ -52,51 +54,37 @@ class Engines:
                 engine = self._runtime.deserialize_cuda_engine(plan)
                 if engine is not None:
                     return engine
-        plan = self._build(_to_half(model) if self._half else model, label, profile)
+        plan = build_engine(self._trt, model, label, profile)
         if (engine := self._runtime.deserialize_cuda_engine(plan)) is None:
             raise CoveyError(f"TensorRT {self.version} cannot load the engine that it built for {label}.")
         with contextlib.suppress(OSError):  # with no cache, the next start is only slower
             write_atomically(path, hashlib.sha256(key + plan).digest() + plan)
         return engine
 
-    def _build(self, model: bytes, label: str, profile: Profile) -> bytes:
-        """The model's own types decide the precision: TensorRT 11 always works so, and 10 when asked."""
-        trt = self._trt
-        builder = trt.Builder(self._logger)
-        flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if self._major == 10 else 0
-        network = builder.create_network(flags)
-        parser = trt.OnnxParser(network, self._logger)
-        if not parser.parse(model):
-            errors = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
-            raise CoveyError(f"TensorRT {self.version} cannot read {label}: {errors}")
-        config = builder.create_builder_config()
-        config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and good to only three digits
-        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-        shapes = builder.create_optimization_profile()
-        for name, (smallest, usual, largest) in profile.items():
-            shapes.set_shape(name, smallest, usual, largest)
-        config.add_optimization_profile(shapes)
-        if (plan := builder.build_serialized_network(network, config)) is None:
-            raise CoveyError(f"TensorRT {self.version} could not build {label} for {self._gpu}. Its log is above.")
-        return bytes(plan)
+
+def build_engine(trt: Any, model: bytes, label: str, profile: Profile) -> bytes:
+    """The model's own types decide the precision: TensorRT 11 always works so, and 10 when asked."""
+    version = str(trt.__version__)
+    builder = trt.Builder(_logger(trt))
+    flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if version.startswith("10.") else 0
+    network = builder.create_network(flags)
+    parser = trt.OnnxParser(network, _logger(trt))
+    if not parser.parse(model):
+        errors = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
+        raise CoveyError(f"TensorRT {version} cannot read {label}: {errors}")
+    config = builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and good to only three digits
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    shapes = builder.create_optimization_profile()
+    for name, (smallest, usual, largest) in profile.items():
+        shapes.set_shape(name, smallest, usual, largest)
+    config.add_optimization_profile(shapes)
+    if (plan := builder.build_serialized_network(network, config)) is None:
+        raise CoveyError(f"TensorRT {version} could not build {label}. Its log is above.")
+    return bytes(plan)
 
 
 @cache
 def _logger(trt: Any) -> Any:
     """TensorRT goes on using the first one that it is given, so that must never be freed."""
     return trt.Logger(trt.Logger.ERROR)
-
-
-def _to_half(model: bytes) -> bytes:
-    """The model in fp16. Its inputs and outputs, the recurrent state among them, stay fp32."""
-    try:
-        onnx = import_module("onnx")
-    except ImportError:
-        raise CoveyError("The tensorrt-fp16 back end needs onnx, which is not installed: pip install onnx") from None
-    from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
-
-    kept = [*DEFAULT_OP_BLOCK_LIST, "LayerNormalization"]  # its sum of squares can overflow
-    half = OnnxModel(convert_float_to_float16(onnx.load_from_string(model), keep_io_types=True, op_block_list=kept))
-    half.topological_sort()
-    return bytes(half.model.SerializeToString())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...onnx_ports import ELEMENT_TYPES
+from ...onnx_fields import ELEMENT_TYPES
 from ..llvm_ir import BOOL
 from ..maths import maximum, minimum
 from ..reductions import Reduction, first_index, running_sum
