@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install $(if $(CI),-qq) --disable-pip-version-check --constraint requirements.lock
@@ -14,7 +14,7 @@ demo: $(VENV)/plain.stamp
 
 setup: $(VENV)/dev.stamp
 
-test: $(VENV)/dev.stamp system
+test: $(VENV)/dev.stamp
 	$(PYTEST) -m 'not real_time'
 	$(PYTEST) -m real_time
 
@@ -30,8 +30,8 @@ test-lowest: $(VENV)/dev.stamp
 	$(LOWEST)/bin/python -m pip install -qq --constraint $(LOWEST)/bounds.txt --editable '.[$(EXTRAS)]'
 	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK)
 
-# The deploy tests' vehicles are real sshd servers, and the viewer's tests drive Chromium.
-SYSTEM = chromium faketime fonts-dejavu-core iproute2 nftables openssh-client openssh-server python3 qemu-user systemd
+# The deploy tests' vehicles are real sshd servers, and the viewer's tests drive Chromium. Box2D is built with swig.
+SYSTEM = chromium faketime fonts-dejavu-core iproute2 nftables openssh-client openssh-server python3 qemu-user swig systemd
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 APT = $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 system:
@@ -39,7 +39,7 @@ system:
 
 # The onboard tests on JetPack 6's versions, then a flash of the real aarch64 payload under qemu. Needs micromamba.
 JETSON = $(abspath $(VENV))/jetson
-test-jetson: $(VENV)/dev.stamp system
+test-jetson: $(VENV)/dev.stamp
 	test -d $(JETSON)/native || micromamba create -qy -p $(JETSON)/native -c conda-forge python=3.10 pip
 	test -d $(JETSON)/arm || micromamba create -qy -p $(JETSON)/arm -c conda-forge --platform linux-aarch64 \
 		python=3.10 sysroot_linux-aarch64=2.28 libstdcxx
@@ -58,7 +58,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@command -v npx >/dev/null || { $(APT) npm; }
-	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
+	npx --yes @biomejs/biome@2.6.13 ci --error-on-warnings
 	linked=$$(mktemp -d) && trap 'rm -r "$$linked"' EXIT && ln -s "$(CURDIR)" "$$linked/covey" && cd "$$linked" && \
 	"$(abspath $(BIN))/mypy" --config-file covey/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" $(addprefix covey/,$(PACKAGES)) && \
 	"$(abspath $(BIN))/lint-imports" --config covey/pyproject.toml --no-cache
@@ -66,13 +66,13 @@ lint: $(VENV)/dev.stamp
 PACKAGES = onboard worlds train export sim_bridge deploy viewer cli
 
 BENCHMARKS = pilot world fusion swarm paper scaling viewer flash real_time endurance
-bench: $(VENV)/dev.stamp system
+bench: $(VENV)/dev.stamp
 	for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py || exit; done
 
 results: $(VENV)/dev.stamp
 	$(MAKE) bench BENCHMARKS="scores other_worlds mavlink"
 
-animation: $(VENV)/dev.stamp system
+animation: $(VENV)/dev.stamp
 	$(BIN)/python docs/animation.py
 
 lock: $(VENV)/dev.stamp
@@ -85,8 +85,8 @@ $(VENV)/plain.stamp: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-# BenchMARL asks for torchvision, which only its videos use, and which would replace a CPU build of torch.
-$(VENV)/dev.stamp: pyproject.toml requirements.lock | $(BIN)/python
+# BenchMARL asks for torchvision and an old av, which only its videos use. That av has no wheel for this Python.
+$(VENV)/dev.stamp: pyproject.toml requirements.lock | $(BIN)/python system
 	$(INSTALL) --editable '.[$(EXTRAS)]'
 	$(INSTALL) --no-deps benchmarl
 	touch $@ $(VENV)/plain.stamp

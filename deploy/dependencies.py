@@ -20,7 +20,7 @@ PINS = {
     "lz4": "4.4.5",
     "mcap": "1.7.0",
     "msgspec": "0.23.0",
-    "numpy": "2.4.6",
+    "numpy": "2.5.5",
     "onnxruntime": "1.32.0",
     "pymap3d": "3.2.0",
     "pymavlink": "2.4.50",
@@ -31,8 +31,11 @@ PINS = {
     "zstandard": "0.26.0",
 }
 """All that `onboard` imports, directly or not, at the versions of requirements.lock. Each name is as in its wheel's."""
-PYTHON_3_10_PINS = {"numpy": "2.2.6", "onnxruntime": "1.23.2", "zstandard": "0.25.0"}
-"""The last versions that have wheels for Python 3.10."""
+OLDER_PYTHON_PINS = {
+    "3.10": {"numpy": "2.2.6", "onnxruntime": "1.23.2", "zstandard": "0.25.0"},
+    "3.11": {"numpy": "2.4.6"},
+}
+"""The last versions that have wheels for these versions of Python."""
 JETPACK_PINS = {
     6: {"cuda_bindings": "12.8.0", "numpy": "1.26.4"},  # JetPack 6's own Python packages are built for numpy 1.
     7: {"cuda_bindings": "13.5.1", "cuda_pathfinder": "1.10.2"},
@@ -41,9 +44,7 @@ JETPACK_PINS = {
 
 
 def pins(platform: Platform) -> dict[str, str]:
-    versions = dict(PINS)
-    if platform.python == "3.10":
-        versions |= PYTHON_3_10_PINS
+    versions = PINS | OLDER_PYTHON_PINS.get(platform.python, {})
     if platform.jetpack:
         versions |= JETPACK_PINS[platform.jetpack]
     return versions

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from .not_covered import NotCovered
 from ..onnx_graph import Graph, Node, read_graph
+from .not_covered import NotCovered
 from .operators import OPERATORS, OPSETS
 from .sizes import evaluate, product
 from .tensors import Tensor, constant
