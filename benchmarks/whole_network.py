@@ -18,6 +18,11 @@ class WholeNetwork(nn.Module):
         self.group = network.group(0)
         self.bins = network.bins
         self.shape = network.shape
+        self.state_size = network.shape.state_size
+
+    def graph(self, agents):
+        """A mask that hides nobody."""
+        return torch.zeros(agents, agents)
 
     def forward(self, observations, mask, state):
         shape = self.shape
@@ -42,35 +47,49 @@ class WholeNetwork(nn.Module):
         return output.scores, output.state
 
 
-def in_torch(network, observations):
+class WholePygNetwork(nn.Module):
+    """A user's PyG module as it is, with fixed shapes."""
+
+    def __init__(self, network, state_size):
+        super().__init__()
+        self.network = network
+        self.state_size = state_size
+
+    def graph(self, agents):
+        """Only the links to the first UAV, since its scores are all that is wanted and there is one exchange."""
+        senders = torch.arange(agents)
+        return torch.stack([senders, torch.zeros_like(senders)])
+
+    def forward(self, observations, edge_index, state):
+        return self.network(observations, edge_index, state)
+
+
+def in_torch(whole, observations):
     """A function that runs one tick, and returns the first UAV's scores."""
-    whole = WholeNetwork(network).eval()
-    agents = len(observations)
-    mask = torch.zeros(agents, agents)
-    state = torch.zeros(agents, network.shape.state_size)
+    graph = whole.eval().graph(len(observations))
+    state = torch.zeros(len(observations), whole.state_size)
 
     @torch.inference_mode()
     def tick():
         nonlocal state
-        scores, state = whole(torch.from_numpy(observations), mask, state)
+        scores, state = whole(torch.from_numpy(observations), graph, state)
         return scores[0].numpy()
 
     return tick
 
 
-def in_onnx_runtime(network, observations):
+def in_onnx_runtime(whole, observations):
     """The same function, with the network exported and optimised as Covey's own stages are."""
-    agents = len(observations)
     inputs = {
         "observations": torch.from_numpy(observations),
-        "mask": torch.zeros(agents, agents),
-        "state": torch.zeros(agents, network.shape.state_size),
+        "graph": whole.graph(len(observations)),
+        "state": torch.zeros(len(observations), whole.state_size),
     }
-    [model] = stages_to_onnx([TorchStage(WholeNetwork(network).eval(), inputs, ["scores", "next_state"], axes={})])
+    [model] = stages_to_onnx([TorchStage(whole.eval(), inputs, ["scores", "next_state"], axes={})])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = {name: tensor.numpy() for name, tensor in inputs.items()}
+    feed = {port.name: inputs[port.name].numpy() for port in session.get_inputs()}
 
     def tick():
         scores, feed["state"] = session.run(None, feed)

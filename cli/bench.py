@@ -33,11 +33,13 @@ def _bench(options: argparse.Namespace) -> None:
 
 def _summary_rows(report: "BenchReport") -> list[tuple[str, str]]:
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
-    message_bytes = " + ".join(map(str, report.message_bytes)) or "0"
+    airtime = report.airtime
+    to_each_neighbour = f"{airtime['kbit_per_s']:.1f} kbit/s to each neighbour at {report.rate_hz:g} Hz"
     rows = [
         ("board", report.board),
         ("versions", versions),
-        ("messages", f"{message_bytes} bytes a tick to each neighbour"),
+        ("airtime", f"{to_each_neighbour}, with IP and UDP headers"),
+        ("datagrams", f"{airtime['datagrams']} a tick, of {airtime['largest_datagram_bytes']} bytes at most"),
     ]
     backends_by_reason: dict[str, list[str]] = {}
     for backend, reason in report.unavailable.items():

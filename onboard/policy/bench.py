@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..errors import CoveyError
+from ..radio.airtime import airtime
 from . import backends, policy_file
 from .loading import Policy, checked
 from .timing import TimedPilot, Timing, measure
@@ -44,7 +45,9 @@ class BenchReport(Struct, frozen=True):
     versions: dict[str, str]
     rate_hz: float
     message_bytes: list[int]
-    """For each exchange, to each neighbour."""
+    """For each exchange, as `Message.to_bytes` gives it."""
+    airtime: dict[str, float]
+    """What Covey's own radio sends each neighbour at `rate_hz`. The keys are those of `Airtime`."""
     results: list[BackendTimings]
     unavailable: dict[str, str]
     """Why each of the other back ends does not work here."""
@@ -72,6 +75,7 @@ def bench(
         versions={"python": platform.python_version(), "numpy": np.__version__, "kernel": platform.release()},
         rate_hz=rate_hz,
         message_bytes=TimedPilot(working[0], neighbours=0).message_bytes,
+        airtime=airtime(working[0].manifest.message_bytes, rate_hz)._asdict(),
         results=results,
         unavailable=failures,
         fastest=min(results, key=BackendTimings.usual_tick_us).backend,

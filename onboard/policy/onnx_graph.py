@@ -32,9 +32,8 @@ def read_graph(model: bytes) -> Graph:
     opsets = [each for each in fields.messages(onnx.MODEL_OPSET) if each.text(onnx.OPSET_DOMAIN) in _STANDARD_DOMAINS]
     graph = fields.message(onnx.MODEL_GRAPH)
     weights = {tensor.text(onnx.TENSOR_NAME): _array(tensor) for tensor in graph.messages(onnx.GRAPH_INITIALIZER)}
-    return Graph(
-        opsets[0].integer(onnx.OPSET_VERSION), weights, [_node(node) for node in graph.messages(onnx.GRAPH_NODE)]
-    )
+    nodes = [_node(node) for node in graph.messages(onnx.GRAPH_NODE)]
+    return Graph(opsets[0].integer(onnx.OPSET_VERSION), weights, nodes)
 
 
 def _node(node: Fields) -> Node:

@@ -67,7 +67,7 @@ def test_a_release_has_one_id_on_every_board_and_any_other_version_changes_it(sh
 
     linux = Platform("x86_64", "3.12")
     assert release_id(linux, shipped, numpy="2.0.0") not in ids
-    monkeypatch.setitem(dependencies.PYTHON_3_10_PINS, "numpy", "2.0.0")
+    monkeypatch.setitem(dependencies.OLDER_PYTHON_PINS["3.10"], "numpy", "2.0.0")
     assert release_id(linux, shipped) not in ids
 
 

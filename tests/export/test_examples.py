@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from deploying import policies, working_in_lab
+from real_tensorrt import build_every_stage
 from shell import ROOT, covey_json
 
 from covey.export import export_benchmarl
@@ -30,6 +31,17 @@ def test_the_pyg_example_scores_the_same_as_processes(pyg_example):
     in_one_process, as_processes = (float(line.split()[-1]) for line in lines[-2:])
     assert in_one_process == pytest.approx(as_processes, rel=1e-6) and as_processes != 0
     assert load_policy(path).manifest.message_bytes == [4 * (4 + 2)]  # the encoder's inputs, and the position
+
+
+def assert_compiles_and_builds(path):
+    policy = load_policy(path)
+    assert policy.backend.name == "compiled"
+    for half in False, True:
+        assert len(build_every_stage(policy.file, half)) == policy.exchanges + 1
+
+
+def test_the_compiler_and_tensorrt_take_the_pyg_example(pyg_example):
+    assert_compiles_and_builds(pyg_example[0])
 
 
 def test_bench_eval_hil_replay_and_view_take_a_modules_policy(pyg_example, tmp_path):
@@ -61,6 +73,7 @@ def test_benchmarls_mappo_scores_the_same_as_processes(mappo, model, exchanges, 
     assert as_processes == pytest.approx(in_benchmarl, abs=1e-4) and abs(in_benchmarl) > 1e-2
     manifest = load_policy(tmp_path / "a.covey").manifest
     assert (manifest.exchanges, manifest.state_bytes(0)) == (exchanges, state_bytes)
+    assert_compiles_and_builds(tmp_path / "a.covey")
 
 
 def test_a_benchmarl_policy_that_pilots_would_not_match_is_refused(mappo, tmp_path):

@@ -46,6 +46,7 @@ def test_separate_pilots_act_as_the_module_does(name, tmp_path, capfd):
     case = EXACT[name]
     network, report = export(case, tmp_path / "a.covey")
     policy = load_policy(tmp_path / "a.covey")
+    assert policy.backend.name == "compiled"
     assert largest_gap(case, network, policy) < 1e-5
     assert (report.policy, report.exchanges) == (policy.id, len(case.messages))
     assert report.message_bytes == [4 * numbers for numbers in case.messages]

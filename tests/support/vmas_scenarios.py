@@ -7,7 +7,7 @@ from vmas.simulator.utils import ScenarioUtils
 
 
 class Homing(BaseScenario):
-    """Agents with noisy thrust are paid for being near the origin. An episode is done once the first has left the map."""
+    """Agents with noisy thrust are paid for being near the origin. An episode ends as the first leaves the map."""
 
     def make_world(self, batch_dim, device, **kwargs):
         n_agents = kwargs.pop("n_agents", 2)

@@ -76,8 +76,11 @@ def test_a_copy_that_is_done_earns_and_sees_nothing_more():
 
 @pytest.mark.parametrize(
     ("settings", "speaker", "listener"),
-    [({}, (5, ()), (2, ())), ({"continuous_actions": False}, (27, ()), (9, ()))]
-    + [({"multidiscrete_actions": True}, (9, (3, 3, 3)), (6, (3, 3)))],
+    [
+        ({}, (5, ()), (2, ())),
+        ({"continuous_actions": False}, (27, ()), (9, ())),
+        ({"multidiscrete_actions": True}, (9, (3, 3, 3)), (6, (3, 3))),
+    ],
 )
 def test_groups_have_their_own_actions_of_each_kind(settings, speaker, listener):
     world = make_world("vmas/simple_speaker_listener", settings)

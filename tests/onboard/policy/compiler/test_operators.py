@@ -1,16 +1,19 @@
 """Each operator against ONNX Runtime, on seeded random shapes, attributes and numbers."""
 
+import itertools
 import re
 import zlib
+from collections import Counter
 
 import numpy as np
 import pytest
 from compiled_model import CompiledModel, model_of, model_with, reference
 from onnx.helper import make_node
-from operator_cases import CASES, Draw, N
+from operator_cases import CASES, Data, Draw, N
 
 from covey.onboard.policy.compiler.cpu import Cpu, this_cpu
 from covey.onboard.policy.compiler.machine_code import optimised, target_machine
+from covey.onboard.policy.compiler.not_covered import NotCovered
 from covey.onboard.policy.compiler.operators import OPERATORS
 
 PRODUCTS = ("MatMul", "com.microsoft.MatMulIntegerToFloat", "com.microsoft.MatMulNBits")
@@ -51,6 +54,50 @@ def test_an_operator_gives_what_onnx_runtime_does(operator):
     tolerance = 0.05 if operator.endswith("NBits") else 1e-5
     for model, data in examples(operator):
         assert_agree(model, data, tolerance)
+
+
+HOSTILE_NUMBERS = (-(2**62), -(2**31), -70, -1, 0, 1, 2, 71, 2**31, 2**62)
+
+
+def with_a_hostile_number(value, draw):
+    """An index, a size, an axis or a stride, with one of its numbers replaced. Anything else stays as it is."""
+    if isinstance(value, Data):
+        dtype = value.at(1).dtype
+        if dtype != np.int64:
+            return value
+        return Data(value.shape, lambda sizes: draw.random.choice(HOSTILE_NUMBERS, sizes))
+    numbers = np.array(value)
+    if numbers.dtype != np.int64 or not numbers.size:
+        return value
+    numbers.flat[draw.random.integers(numbers.size)] = draw.one(*HOSTILE_NUMBERS)
+    return numbers if isinstance(value, np.ndarray | np.generic) else numbers.tolist()
+
+
+@pytest.mark.slow
+def test_no_index_size_or_stride_that_a_model_claims_leads_outside_its_buffers():
+    """A stray access would end the process, or change the bytes between two buffers."""
+    outcomes = Counter()
+    for operator, number in itertools.product(sorted(OPERATORS), range(12)):
+        draw = Draw([zlib.crc32(operator.encode()), number, 1])
+        inputs, attributes = CASES[operator](draw)
+        given = dict(enumerate(inputs)) | attributes
+        changed = {key: with_a_hostile_number(value, draw) for key, value in given.items()}
+        keys = [key for key in given if changed[key] is not given[key]]
+        if not keys:
+            continue
+        key = draw.one(*keys)
+        given[key] = changed[key]
+        inputs = [given.pop(place) for place in range(len(inputs))]
+        try:
+            model, data = model_of(operator, inputs, given)
+            compiled = CompiledModel(model, data)
+        except NotCovered:
+            outcomes["refused"] += 1
+            continue
+        for slots in 1, 9:
+            _, faults = compiled.run({name: each.at(slots) for name, each in data.items()}, slots)
+            outcomes["fault" if faults else "ran"] += 1
+    assert min(outcomes[kind] for kind in ("refused", "fault", "ran")) >= 10
 
 
 def test_shapes_are_worked_out_from_the_number_of_slots():
