@@ -176,4 +176,4 @@ def _run_node(number, agent, swarm_file, key_file, control_socket):
     with Path(f"/run/netns/uav{number}").open() as namespace:
         if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
             raise OSError(ctypes.get_errno(), "setns has failed")
-    run_node(swarm_file, agent, key_file, control=control_socket)
+    run_node(swarm_file, agent, key_file, control_socket=control_socket)

@@ -12,7 +12,7 @@ from typing import Any
 from ..onboard.command_line import Parser, number, whole
 from ..sim_bridge.scenario import LIMITS
 from ..worlds import NAMES
-from ..worlds.tasks import TASKS
+from ..worlds.single_agent import TASKS
 
 WORLDS = f"{', '.join([*NAMES, *TASKS])}, vmas/SCENARIO, or your own MODULE:FACTORY"
 

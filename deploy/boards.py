@@ -74,7 +74,7 @@ def connect_boards(fleet_file: str | Path, policy_id: str, assume_disarmed: Sequ
     def reserve(vehicle: VehicleConnection) -> str:
         _check_release(lock_if_disarmed(vehicle, assume_disarmed), policy_id)
         host = radios[vehicle.name].host
-        return RadioAddress(host, vehicle.installer.free_port(host)).url
+        return RadioAddress(host, vehicle.installer.find_free_port(host)).url
 
     with connect(fleet.vehicles) as connection:
         boards = probe_boards(connection, radios, NOT_FLOWN)

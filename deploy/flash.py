@@ -71,8 +71,7 @@ def flash(
         remember_hosts(fleet, steps.radios)
         steps.send(connection, plans)
         switches = steps.stage(connection, plans, keys)
-        switch_fleet(connection, switches, assume_disarmed)
-        keys.write_roster(fleet, steps.radios)
+        switch_fleet(connection, fleet, switches, assume_disarmed)
         status = report_after_switch(connection, fleet, steps.radios)
     return FlashResult(steps.policy.id, plans, status, keys.folder if keys.are_new else None)
 
@@ -108,7 +107,7 @@ class FlashSteps:
             platform = boards[vehicle.name].platform(self._target)
             if self._packed and self._packed.platform != platform:
                 raise CoveyError(f"The board is {platform}, and the payload is for {self._packed.platform}.")
-            vehicle.installer.free_port(self.radios[vehicle.name].host)
+            vehicle.installer.find_free_port(self.radios[vehicle.name].host)  # refuses an address that it lacks
             return platform
 
         platforms = connection.require_of_each("Probing", check, NONE_SWITCHED)
@@ -143,7 +142,7 @@ class FlashSteps:
             release = describe_release(self.fleet, vehicle.name, swarm, plan.payload, self.radios, secret_key)
             text = json.dumps(msgspec.to_builtins(release))  # This is ASCII, which a vehicle reads alike in any locale.
             staged = vehicle.installer.stage(text, keys.sign(text), keys.signer, secret_key)
-            return Switch(staged, plan.before)
+            return Switch(staged, release, plan.before)
 
         return connection.require_of_each("Testing", stage_release, NONE_SWITCHED)
 

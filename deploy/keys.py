@@ -4,18 +4,22 @@ import fcntl
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from ..onboard.errors import CoveyError
 from ..onboard.files.writing import write_atomically
+from ..onboard.node.swarm_file import Swarm
 from ..onboard.radio.keys import make_key, read_key_pair
-from .addresses import RadioAddress
 from .destinations import Destination
 from .fleet import Fleet
 from .installer.releases import SIGNATURE_NAMESPACE
 from .installer.system import last_line
 from .roster import GROUND_STATION_KEY, ROSTER_FILE, Roster, RosterEntry
+
+if TYPE_CHECKING:
+    from .release import Release
 
 SIGNING_KEY = "signing"
 
@@ -49,15 +53,21 @@ class Keys:
         """The public one."""
         return read_key_pair(self.folder / GROUND_STATION_KEY).public.decode()
 
-    def write_roster(self, fleet: Fleet, radios: Mapping[str, RadioAddress]) -> None:
-        entries = [
-            RosterEntry(vehicle.name, vehicle.ssh, str(radios[vehicle.name]), self.public_key(vehicle))
-            for vehicle in fleet.vehicles
-        ]
-        write_atomically(self.folder / ROSTER_FILE, msgspec.json.encode(Roster(entries, fleet.transport)))
-
     def sign(self, text: str) -> str:
         return _ssh_keygen(self.folder, "-Y", "sign", "-n", SIGNATURE_NAMESPACE, stdin=text)
+
+
+def write_roster(fleet: Fleet, release: "Release") -> None:
+    """Tell the ground station where the nodes of this release listen. After a rollback the fleet file does not."""
+    if not fleet.keys_folder.is_dir():  # A rollback needs no keys.
+        return
+    swarm = msgspec.toml.decode(release.swarm, type=Swarm)
+    ssh_by_name = {vehicle.name: vehicle.ssh for vehicle in fleet.vehicles}
+    entries = [
+        RosterEntry(name, ssh_by_name.get(name, ""), member.address.partition("://")[2], member.key or "")
+        for name, member in zip(release.names, swarm.members, strict=True)
+    ]
+    write_atomically(fleet.keys_folder / ROSTER_FILE, msgspec.json.encode(Roster(entries, swarm.transport)))
 
 
 def check_keys(fleet: Fleet, trusted_signers: Mapping[str, str]) -> None:

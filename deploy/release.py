@@ -59,7 +59,7 @@ class InstalledRelease(Struct, frozen=True):
     """A release as a vehicle reports it."""
 
     name: str
-    """Of its folder on the vehicle."""
+    """Of its folder on the vehicle. Unlike the id, it differs from one vehicle to the next."""
     description: Release | None
     """None if it is damaged, as is `self_test`."""
     self_test: dict[str, Any] | None

@@ -29,7 +29,7 @@ def rollback(
         probe_boards(connection, radios, NONE_SWITCHED)
         switches = connection.require_of_each("Probing", lambda each: _plan(each, assume_disarmed), NONE_SWITCHED)
         _check_one_release(switches)
-        switch_fleet(connection, switches, assume_disarmed)
+        switch_fleet(connection, fleet, switches, assume_disarmed)
         return report_after_switch(connection, fleet, radios)
 
 
@@ -46,9 +46,10 @@ def _plan(vehicle: VehicleConnection, assume_disarmed: Collection[str]) -> Switc
     check_disarmed(vehicle, assume_disarmed)
     if previous is None:
         raise CoveyError("The vehicle has no earlier release.")
-    if damaged := vehicle.installer.damaged_files(previous.name):
+    damaged = vehicle.installer.damaged_files(previous.name)
+    if damaged or previous.description is None:
         raise CoveyError(f"The vehicle's previous release is damaged: {name_files(damaged)}. Flash its policy instead.")
-    return Switch(previous.name, releases)
+    return Switch(previous.name, previous.description, releases)
 
 
 def _check_one_release(switches: dict[str, Switch]) -> None:

@@ -1,4 +1,4 @@
-"""The roster: all that the ground station needs to reach a fleet by radio. Each flash writes it into the keys' folder.
+"""The roster: all that the ground station needs to reach a fleet by radio. Each switch writes it into the keys' folder.
 
 It stands apart from the fleet file so that an order goes out whatever is wrong in that file.
 """

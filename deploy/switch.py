@@ -14,11 +14,13 @@ from .connection import ConnectionLost, VehicleConnection
 from .fleet import Fleet
 from .fleet_connection import FleetConnection, StepResults, list_by_vehicle, over_new_connection
 from .installer.session import SILENCE_S
+from .keys import write_roster
 from .probe import check_disarmed
-from .release import InstalledRelease
+from .release import InstalledRelease, Release
 from .status import FleetStatus, survey
 
 NONE_SWITCHED = "No vehicle was switched."
+ALL_SWITCHED = "Every vehicle has switched. Run `deploy status` to see whether the fleet is fit to fly."
 HEARING_S = 6.0
 """How long nodes that have just started get to hear each other. They get three ticks, if that is longer."""
 LOCK_WAIT_S = SILENCE_S + 15
@@ -31,6 +33,8 @@ class Switch:
 
     target: str
     """The name of a release that is staged on the vehicle."""
+    release: Release
+    """That release's description."""
     before: list[InstalledRelease]
 
 
@@ -43,7 +47,9 @@ def if_interrupted(state_of_fleet: str) -> Iterator[None]:
         raise KeyboardInterrupt(str(interruption) or f"Interrupted. {state_of_fleet}") from None
 
 
-def switch_fleet(connection: FleetConnection, switches: dict[str, Switch], assume_disarmed: Collection[str]) -> None:
+def switch_fleet(
+    connection: FleetConnection, fleet: Fleet, switches: dict[str, Switch], assume_disarmed: Collection[str]
+) -> None:
     def switch(vehicle: VehicleConnection) -> None:
         vehicle.installer.switch(switches[vehicle.name].target, assume_disarmed=vehicle.name in assume_disarmed)
 
@@ -54,19 +60,23 @@ def switch_fleet(connection: FleetConnection, switches: dict[str, Switch], assum
             went_back = connection.try_on_each("Going back", lambda vehicle: _go_back(vehicle, switches[vehicle.name]))
             causes = list_by_vehicle("A switch failed.", switched.errors)
             raise CoveyError(f"{causes}\n{_state_after(went_back, switches)}")
-        connection.require_of_each(
-            "Committing",
-            lambda vehicle: vehicle.installer.commit_switch(),
-            "Every vehicle switched, but these may not have heard the commit, and would then go back alone. "
-            "The fleet may be on mixed releases: run `deploy status`.",
-        )
+        committed = connection.try_on_each("Committing", lambda vehicle: vehicle.installer.commit_switch())
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Interrupted during the switch. {_undo(connection, switches)}") from None
+
+    with if_interrupted(ALL_SWITCHED):
+        write_roster(fleet, next(iter(switches.values())).release)
+    if committed.errors:
+        heading = (
+            "Every vehicle switched, but these may not have heard the commit, and would then go back alone. "
+            "The fleet may be on mixed releases: run `deploy status`."
+        )
+        raise CoveyError(list_by_vehicle(heading, committed.errors))
 
 
 def report_after_switch(connection: FleetConnection, fleet: Fleet, radios: dict[str, RadioAddress]) -> FleetStatus:
     """The status, once the new nodes have had time to hear each other. This closes the connection."""
-    with if_interrupted("Every vehicle has switched. Run `deploy status` to see whether the fleet is fit to fly."):
+    with if_interrupted(ALL_SWITCHED):
         status = survey(connection, fleet, radios, wait_s=max(HEARING_S, 3 / fleet.rate_hz))
         connection.close()
     return status

@@ -1,4 +1,4 @@
-"""All that runs on a UAV. This package needs neither torch nor numba."""
+"""All that runs on a UAV. This package needs neither torch nor numba. Begin at `node/loop.py`."""
 
 import os
 from importlib import import_module

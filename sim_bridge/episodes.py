@@ -9,7 +9,7 @@ from ..onboard.policy.world_spec import WorldSpec
 from ..onboard.radio.model import MAX_AGE_TICKS
 from ..worlds import NAMES, SettingValues, WorldSource, is_own, is_vmas, make_world, merge_settings, world_name
 from ..worlds.contract import World
-from ..worlds.tasks import TASKS
+from ..worlds.single_agent import TASKS
 from ..worlds.uav_mbs.settings import inherited_settings
 
 PAUSE_TICKS = MAX_AGE_TICKS + 1

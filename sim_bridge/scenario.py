@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ..onboard.errors import CoveyError, unknown
 from ..worlds import NAMES, SettingValues, WorldSource, is_own, is_vmas, make_world, world_name
 from ..worlds.config import read_config
-from ..worlds.tasks import TASKS
+from ..worlds.single_agent import TASKS
 
 if TYPE_CHECKING:  # the command line reads this module's limits, and must start quickly
     from ..onboard.policy.manifest import Manifest

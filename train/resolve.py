@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..onboard.errors import CoveyError, unknown
 from ..worlds import is_own, is_vmas
-from ..worlds.tasks import is_continuous_task
+from ..worlds.single_agent import is_continuous_task
 from . import presets
 from .algorithms import ALGORITHMS, FOR_VECTOR_ACTIONS
 from .settings import BUDGETS, Settings

@@ -1,7 +1,8 @@
 """The simulators, their scores and their scripted baselines, and adapters for users' environments.
 
 To add a built-in world, give it a package with `settings.py` and `world.py`, and a line in `_BUILT_IN`.
-`contract.py` says what a world must do.
+`contract.py` says what the world's class must do. Its settings' class has the same name followed by `Settings`, and
+the methods `spec` and `resized`.
 """
 
 import functools
@@ -11,7 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..onboard.errors import CoveyError, require, unknown
-from .tasks import TASKS, make_task
+from .single_agent import TASKS, make_task
 from .vmas import make_vmas_world
 
 if TYPE_CHECKING:

@@ -58,7 +58,7 @@ def has_address(host: str) -> bool:
         return _try_to_bind(listener, host)
 
 
-def free_port(host: str) -> int:
+def find_free_port(host: str) -> int:
     """Raises Refusal if `host` is not an address of this board."""
     with socket.socket() as listener:
         if not _try_to_bind(listener, host):

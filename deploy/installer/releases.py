@@ -77,7 +77,7 @@ def stage(text: str, signature: str, signer: str, secret_key: str) -> str:
         staged.mkdir()
         write_file(staged / "signers", SIGNERS.read_text() if SIGNERS.exists() else f"fleet {signer}\n")
         _check_signature(text, signature, staged)
-        board.free_port(release["host"])
+        board.find_free_port(release["host"])
 
         write_file(staged / "release.json", text)
         write_file(staged / "node.key", secret_key)

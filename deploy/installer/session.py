@@ -52,8 +52,8 @@ class Session:
     def describe_board(self) -> dict[str, Any]:
         return board.describe()
 
-    def free_port(self, host: str) -> int:
-        return board.free_port(host)
+    def find_free_port(self, host: str) -> int:
+        return board.find_free_port(host)
 
     def free_record_bytes(self) -> int:
         return board.free_bytes("records")

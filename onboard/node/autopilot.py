@@ -31,7 +31,7 @@ from .vehicle import NOWHERE, Fix, Health, Sensing, Sighting, Vehicle
 log = logging.getLogger(__name__)
 
 RADIO_WINDOW_S = 0.5
-"""If a tick is longer than this, its deadlines are shares of this: the UAV flies on while its node waits."""
+"""If a tick is longer than this, the radio's deadlines are shares of this: the UAV flies on while its node waits."""
 SEEN_TICKS = 3
 """Another UAV stays in the observation for this long after its last beacon."""
 ABOUT_TO_LAND = (State.STOPPING_TO_LAND, State.SETTLING)
@@ -119,6 +119,7 @@ class AutopilotVehicle(Vehicle):
         return replace(sensing, tick=observation.stamp, observation=observation.values.tobytes())
 
     def act(self, action: Any, time_left_s: float, health: Health) -> None:
+        """`Control._fly` passes the wanted velocity through the envelope, and sends what that allows."""
         with self._lock:
             if time_left_s < 0:
                 self._control.interventions.add(Intervention.OVERRUN)

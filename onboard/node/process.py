@@ -44,12 +44,16 @@ logger = logging.getLogger(__name__)
 
 
 def run_node(
-    swarm_file: Path, agent: int, key_file: Path | None = None, launched: bool = False, control: Path | None = None
+    swarm_file: Path,
+    agent: int,
+    key_file: Path | None = None,
+    launched: bool = False,
+    control_socket: Path | None = None,
 ) -> Health:
     """Fly until the vehicle ends the flight or a signal comes. This takes over the process's signals.
 
     A node that `covey hil` has `launched` also ends when its standard input does. A node that is a service answers on
-    the socket `control`.
+    `control_socket`.
     """
     health = Health()
     with contextlib.suppress(FlightOver), contextlib.ExitStack() as stack:
@@ -57,7 +61,7 @@ def run_node(
             signal.signal(number, _end_flight)
         if launched:
             stack.enter_context(_tied_to_launcher(swarm_file))
-        node = _build_node(stack, swarm_file, agent, key_file, control, launched, health)
+        node = _build_node(stack, swarm_file, agent, key_file, control_socket, launched, health)
         gc.freeze()  # so that no collection in flight has to walk through the imports
         try:
             node.fly()
@@ -72,7 +76,7 @@ def _build_node(
     swarm_file: Path,
     agent: int,
     key_file: Path | None,
-    control: Path | None,
+    control_socket: Path | None,
     launched: bool,
     health: Health,
 ) -> Node:
@@ -89,7 +93,7 @@ def _build_node(
     identity = Identity(agent, boot, swarm_fingerprint(swarm), policy.id)
     radio = NodeRadio(open_transport(stack, swarm, agent), swarm, policy, identity, keys, health)
     recorder = _open_recorder(stack, swarm, policy, pilot, boot, launched)
-    vehicle = _open_vehicle(stack, swarm, policy, keys, radio, control)
+    vehicle = _open_vehicle(stack, swarm, policy, keys, radio, control_socket)
     node = Node(pilot, radio, vehicle, health, recorder)
 
     def status() -> dict[str, Any]:
@@ -102,8 +106,8 @@ def _build_node(
             "health": msgspec.to_builtins(health),
         }
 
-    if control or swarm.ground_station_key:
-        service = Service(vehicle, control, 1 / (swarm.rate_hz or 1), status)
+    if control_socket or swarm.ground_station_key:
+        service = Service(vehicle, control_socket, 1 / (swarm.rate_hz or 1), status)
         node.after_tick = service.beat
         if swarm.ground_station_key:
             _answer_ground_station(swarm, swarm_file.parent, radio, service)
@@ -153,7 +157,7 @@ def _open_vehicle(
     policy: Policy,
     keys: KeyPair | None,
     radio: NodeRadio,
-    control: Path | None,
+    control_socket: Path | None,
 ) -> Vehicle:
     """The sim bridge, a flight controller, or nothing."""
     own = radio.links.identity
@@ -163,7 +167,7 @@ def _open_vehicle(
     if swarm.members[own.agent].autopilot:
         from .autopilot import open_autopilot_vehicle  # other nodes need not load pymavlink
 
-        vehicle = open_autopilot_vehicle(swarm, own.agent, policy.manifest.world, radio.peers, control)
+        vehicle = open_autopilot_vehicle(swarm, own.agent, policy.manifest.world, radio.peers, control_socket)
         return stack.enter_context(contextlib.closing(vehicle))
     return Grounded()
 

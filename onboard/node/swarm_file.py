@@ -1,4 +1,4 @@
-"""The swarm file: what every node of one swarm is told. `covey hil` writes one for each flight."""
+"""The swarm file: what every node of one swarm is told. `covey hil` and `deploy flash` write it."""
 
 import math
 import re
@@ -43,7 +43,7 @@ class Swarm(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     format: Annotated[int, Meta(ge=1)]
     policy: str
     bridge: Member | None = None
-    """None for nodes that are connected to no vehicle, and only hear each other."""
+    """None on real UAVs, and for nodes that only hear each other."""
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_AGENTS)] = ()
     """In the order of the agents' numbers."""
     rate_hz: Rate | None = None

@@ -48,7 +48,7 @@ class Sensing(Struct, frozen=True, array_like=True):
     episode: int
     """When it changes, the UAV has been put somewhere new, and its pilot starts afresh."""
     tick: int
-    """In lockstep, the swarm's tick. In real time it only tells one sensing from another."""
+    """In lockstep, the swarm's tick. In real time it is the world's tick, or on an autopilot the task's stamp."""
     position: tuple[float, float]
     observation: bytes | None
     """Little-endian float32."""
@@ -87,7 +87,7 @@ class Vehicle(Protocol):
     """Either the sim bridge (`bridge_link.py`) or a real flight controller with a task (`autopilot.py`)."""
 
     window_s: float | None = None
-    """If given, a tick's deadlines are shares of this, not of the tick."""
+    """If given, the radio's deadlines are shares of this, not of the tick."""
 
     def sense(self, timeout_s: float | None) -> Sensing | None:
         """The newest sensing that has not been used, or None if none comes in time. Raises FlightOver at the end."""

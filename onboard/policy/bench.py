@@ -84,7 +84,7 @@ def bench(
 
 
 def choose(results: Sequence[BackendTimings]) -> str:
-    """On the CPU a node flies what `covey eval` runs, so that the two agree. Only a GPU can win by being faster."""
+    """On the CPU a node flies what `covey eval` runs, so that the two agree. Of the rest, the fastest wins."""
     exact = [result for result in results if result.backend in backends.EXACT]
     if any(result.backend == backends.COMPILED for result in exact):
         exact = [result for result in exact if result.backend != backends.REFERENCE]

@@ -106,5 +106,5 @@ def _new_peer_table(swarm: Swarm, world: WorldSpec, agent: int) -> PeerTable:
     if space := swarm.map:
         fastest_mps = max(space.manual_speed_mps, space.top_speed_mps)
         world = replace(world, top_speed=fastest_mps * space.tick_s / space.cell_m)
-        sight = math.sqrt(2) * world.settings.get("r_obs", 0)  # the observation is a square
+        sight = math.sqrt(2) * world.settings.get("r_obs", 0)  # the square around the observation's disc
     return PeerTable(world, agent, len(swarm.members), swarm.rate_hz or 1, sight)

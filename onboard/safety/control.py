@@ -18,6 +18,7 @@ from .tracking import Tracking
 log = logging.getLogger(__name__)
 
 WARM_UP_S = 1.2
+"""PX4 wants setpoints for over a second before it will follow them."""
 MODE_CHANGE_S = 3.0
 """How long the autopilot gets to show the mode that was asked for."""
 CONFIRMATION_S = 15.0
@@ -27,6 +28,7 @@ SETTLE_S = 3.0
 LONGEST_GAP_S = 0.9 * SETPOINT_TIMEOUT_S
 """If the autopilot may not have heard a setpoint for this long, the next might reach it after its failsafe began."""
 STALLED_TICKS = 1.5
+"""The velocity that the policy wants lapses after this long."""
 
 LocateOthers = Callable[[float | None], list[OtherUav]]
 """The altitude of this UAV's place of take-off -> the other UAVs."""

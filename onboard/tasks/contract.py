@@ -1,4 +1,8 @@
-"""What a node on a flight controller asks of its task. A new task implements `Task`."""
+"""What a node on a flight controller asks of its task. A new task implements `Task`.
+
+`open_autopilot_vehicle` in ../node/autopilot.py chooses it, and `check_flyable` in ../safety/airspace.py lists the
+worlds that have one. `poll` is called from another thread than `observe`.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol

@@ -100,4 +100,5 @@ def test_a_users_own_radio_is_flashed_and_carries_the_fleet_and_its_orders(lab, 
                 with changed(module, "def ("):
                     assert "serial_radio.py is not valid Python" in deploy("flash", "--target", "linux")
         finally:
-            assert deploy("flash", "--target", "linux")["go"]
+            assert deploy("rollback")["go"]
+    wait_for(lambda: deploy("status", "--link", "radio")["go"], 30)  # the ground station has gone back to UDP too

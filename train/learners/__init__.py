@@ -8,7 +8,8 @@
     └─ ContinuousSac            continuous.py   a task: one agent with continuous actions
        └─ ContinuousFusion      ../fusion/continuous.py
 
-A new loss is a function in `objectives.py`, with a name in `../algorithms.py`. If it reads the network's scores in a
-new way, `Model.forward` says how. A new kind of action is a class in `distributions.py`. A new way of collecting
-experience is a subclass of `Learner`, which `factory.py` picks.
+A new loss is a function in `objectives.py`, listed in its `OBJECTIVES`. `../algorithms.py` gives it a name, and says
+whether it takes vector actions. If it reads the network's scores in a new way, `Model.forward` says how. A new kind of
+action is a class in `distributions.py`. A new way of collecting experience is a subclass of `Learner`, which
+`factory.py` picks.
 """

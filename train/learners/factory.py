@@ -8,7 +8,7 @@ import torch
 from ...onboard.errors import CoveyError
 from ...worlds import WorldSource, make_world
 from ...worlds.contract import World
-from ...worlds.tasks import is_continuous_task
+from ...worlds.single_agent import is_continuous_task
 from ..settings import Settings
 from .continuous import ContinuousSac
 from .fresh import FreshLearner

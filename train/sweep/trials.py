@@ -12,7 +12,7 @@ import msgspec
 
 from ...onboard.files.writing import check_new_folder
 from ...onboard.policy.world_spec import WorldSpec
-from ...worlds.tasks import is_continuous_task
+from ...worlds.single_agent import is_continuous_task
 from .. import folder
 from ..algorithms import ALGORITHMS, FOR_VECTOR_ACTIONS
 from ..resolve import resolve

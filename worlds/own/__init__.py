@@ -12,8 +12,8 @@ from ...onboard.policy.world_spec import Group, WorldSpec
 from .. import WorldSource, is_own, world_name
 from ..contract import World
 from ..factory import check_arguments, check_storable, import_factory, named_arguments, users_code
-from ..tasks.gym import GymTask
-from ..tasks.world import TaskWorld
+from ..single_agent.gym import GymTask
+from ..single_agent.world import TaskWorld
 from ..vmas import is_scenario, make_vmas_world
 from .environment import Environment
 from .trial import play_trial

@@ -1,6 +1,7 @@
 """The inference back ends, which run a policy's stages.
 
-A new back end is a module in this package that implements `contract.Backend`, and an entry in `_OPENERS`.
+A new back end is a module in this package that implements `contract.Backend`, and an entry in `_OPENERS`. A flash
+may choose it once it is in `EXACT`, and its libraries are in `deploy/dependencies.py`.
 """
 
 import os
