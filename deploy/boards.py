@@ -84,8 +84,8 @@ def connect_boards(fleet_file: str | Path, policy_id: str, assume_disarmed: Sequ
 
 def _check_release(releases: list[InstalledRelease], policy_id: str) -> None:
     release = releases[0].description if releases else None
+    if release and release.has_old_node:
+        raise CoveyError("An older Covey flashed this board, and its node cannot join this flight. Flash it again.")
     if release is None or release.policy_id != policy_id:
         has = f"the policy {release.policy_id}" if release else "no release"
         raise CoveyError(f"The board has {has}, and this flight is of {policy_id}. Flash it, or name its policy.")
-    if release.has_old_node:
-        raise CoveyError("An older Covey flashed this board, and its node cannot join this flight. Flash it again.")

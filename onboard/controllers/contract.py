@@ -1,6 +1,6 @@
 """What the safety code asks of a flight controller. A new kind of controller implements `FlightController`.
 
-`open_autopilot_vehicle` in ../node/autopilot.py chooses it. Another MAVLink firmware needs only an entry in firmware.py.
+`open_autopilot_vehicle` in ../node/autopilot.py chooses it. Another MAVLink firmware goes in firmware.py.
 
 Horizontal vectors are complex numbers, x + iy, in metres along the map's axes from its centre.
 """

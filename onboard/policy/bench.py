@@ -16,7 +16,7 @@ from msgspec import Struct
 from ..errors import CoveyError
 from ..radio.airtime import airtime
 from . import backends, policy_file
-from .loading import Policy, checked
+from .loading import Policy, SelfTestFailed, checked
 from .timing import TimedPilot, Timing, measure
 
 USUAL_NEIGHBOURS = 4
@@ -95,17 +95,19 @@ def _load_on_each(path: Path, names: Sequence[str]) -> tuple[list[Policy], dict[
     """The policy on each of these back ends that passes its self-test here, and why each of the others does not."""
     file = policy_file.read(path)
     working = []
-    failures = {}
+    errors: dict[str, CoveyError] = {}
     for name in names:
         try:
             if name == backends.REFERENCE and len(names) > 1:
                 _check_for_a_crash(path, name)
             working.append(checked(Policy(file, name)))
         except CoveyError as error:
-            failures[name] = str(error)
-    if not working:
-        raise CoveyError(" ".join(dict.fromkeys(failures[name] for name in names[:2])))
-    return working, failures
+            errors[name] = error
+    if working:
+        return working, {name: str(error) for name, error in errors.items()}
+    if isinstance(errors.get(backends.REFERENCE), SelfTestFailed):  # The fault is then the policy's own.
+        raise errors[backends.REFERENCE]
+    raise CoveyError(" ".join(dict.fromkeys(str(errors[name]) for name in names[:2])))
 
 
 def _check_for_a_crash(path: Path, backend: str) -> None:

@@ -20,6 +20,10 @@ TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2, "int8": 5e-2}
 """How far scores may differ between machines and back ends, as a share of the largest (or of 1, if that is more)."""
 
 
+class SelfTestFailed(CoveyError):
+    """A back end does not give a policy's test vectors."""
+
+
 class Policy:
     def __init__(self, file: PolicyFile, backend: str | None = None) -> None:
         """By default the back end is `compiled`, or `onnxruntime` for a policy that the compiler does not cover."""
@@ -56,7 +60,8 @@ class Policy:
                 self._check_vector(pilot, vector)
         except Exception as error:  # a back end's own errors share no base class
             backend = f"{self.backend.name} {self.backend.version}"
-            raise CoveyError(f"Policy {self.id} fails its self-test on {backend}, and must not fly: {error}") from None
+            words = f"Policy {self.id} fails its self-test on {backend}, and must not fly: {error}"
+            raise SelfTestFailed(words) from None
 
     def _check_vector(self, pilot: Pilot, vector: TestVector) -> None:
         heard = [

@@ -44,7 +44,7 @@ def test_bench_times_every_stage_at_each_crowd_both_ways(shipped):
     for timing in result["timings"]:
         assert list(timing["stages"]) == ["observe", "relay 1", "decide"]
         assert 0 < timing["stages"]["decide"]["median_us"] < timing["tick"]["p99_us"] <= timing["tick"]["worst_us"]
-    assert result["memory_mb"] > 20 and all(size > 4 * 64 for size in report["message_bytes"])
+    assert result["memory_mb"] > 20 and all(101 < size < 140 for size in report["message_bytes"])
     sealed_bytes = 22 + 16 + 101  # the seal, the message's header, and its payload
     assert report["airtime"]["largest_datagram_bytes"] == sealed_bytes
     assert report["airtime"]["kbit_per_s"] == pytest.approx(2 * (sealed_bytes + 28) * 8 * 200 / 1000)

@@ -39,8 +39,8 @@ BRIEF = {
     "mavlink": "--agents 2 --set steps=3",
 }
 """Flags that go after a command's own, to shorten it."""
-ELSEWHERE = "docs/own-world.md", "docs/deploy.md"
-"""tests/worlds/test_own_world.py and tests/deploy/test_flash.py follow these pages."""
+ELSEWHERE = "docs/own-world.md", "docs/vmas.md", "docs/deploy.md"
+"""tests/worlds/test_own_world.py, tests/worlds/test_vmas.py and tests/deploy/test_flash.py follow these pages."""
 
 
 @pytest.mark.timeout(600)

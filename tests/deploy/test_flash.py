@@ -152,7 +152,9 @@ def test_a_policy_of_several_groups_is_flashed_with_each_vehicles_own(lab, deplo
 
 
 def test_a_single_agents_continuous_policy_is_flashed(deploy, tmp_path):
-    covey_json("train", "random-walk", "--total-steps", 10, "--out", tmp_path / "run")
+    covey_json(
+        "train", "random-walk", "--total-steps", 200, "--warm-up", 20, "--validation", 1, "--out", tmp_path / "run"
+    )
     covey_json("export", tmp_path / "run", "--out", tmp_path / "walk.covey")
     assert deploy("flash", tmp_path / "walk.covey", "--target", "linux")["go"]
     assert deploy("rollback")["go"]

@@ -220,10 +220,12 @@ def test_a_login_script_that_asks_a_question_is_told_no_and_one_that_never_ends_
     assert (lab.vehicles[0].home / "answer").read_text() == "no\n"
 
     with changed(login_script, "exit\n"):
-        assert "must not start another shell or exit" in problems(deploy("status"))[0]
+        assert "must not start another shell or exit" in problems(deploy("status", "--link", "ssh"))[0]
+        by_radio = deploy("status")["vehicles"][0]
+        assert by_radio["reached_by"] == "radio" and "must not start another shell" in " ".join(by_radio["notes"])
     monkeypatch.setattr(connection, "LOGIN_TIMEOUT_S", 2)
     with changed(login_script, "cat > /dev/null\n"):
-        assert "~/.bashrc, may be reading its input" in problems(deploy("status"))[0]
+        assert "~/.bashrc, may be reading its input" in problems(deploy("status", "--link", "ssh"))[0]
 
 
 def test_a_second_flash_at_once_is_refused(lab, deploy, new_policy):

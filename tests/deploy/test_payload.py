@@ -18,6 +18,8 @@ from covey.deploy.release import describe_release
 from covey.deploy.targets import Platform, all_platforms, jetson_platform
 
 COMES_WITH_JETPACK = {"tensorrt"}
+ONLY_ON_THE_WORKSTATION = {"shapely"}
+"""Only a fleet file's fence needs it. A node gets the corners in its swarm file."""
 
 
 def release_id(platform, policy, **other_versions):
@@ -48,7 +50,9 @@ def test_the_code_that_is_sent_is_all_of_onboard_and_nothing_else():
 def test_every_library_that_onboard_imports_is_pinned():
     pinned = pins(jetson_platform(7))
     distributions = packages_distributions()
-    for module in set(imports_of(ROOT / "onboard")) - sys.stdlib_module_names - COMES_WITH_JETPACK:
+    for module in (
+        set(imports_of(ROOT / "onboard")) - sys.stdlib_module_names - COMES_WITH_JETPACK - ONLY_ON_THE_WORKSTATION
+    ):
         assert any(name.lower().replace("-", "_") in pinned for name in distributions[module]), module
 
 

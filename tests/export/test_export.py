@@ -17,7 +17,7 @@ from covey.onboard.radio.model import Radio
 from covey.sim_bridge.bridge_flight import fly_on_bridge
 from covey.sim_bridge.episodes import world_for
 from covey.train import train
-from covey.train.sweep import COMPARISON
+from covey.train.sweep.trials import COMPARISON
 from covey.worlds import make_world
 
 

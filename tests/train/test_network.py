@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -169,8 +171,11 @@ def test_a_grid_worlds_input_features_and_trained_policy_turn_with_its_view(name
     torch.testing.assert_close(scores(turned)[:, after], scores(seen)[:, : len(moves)], atol=1e-4, rtol=0)
 
 
-def test_a_trained_policys_continuous_action_turns_and_mirrors_with_the_map():
+@pytest.mark.parametrize("mirrored", [True, False])
+def test_a_trained_policys_continuous_action_turns_with_the_map_and_mirrors_if_its_world_asks(mirrored):
     world = make_world("navigation", {"steps": 10})
+    hints = dataclasses.replace(world.training_hints(), mirrored=mirrored)
+    world.training_hints = lambda: hints
     learner = new_learner(world, note=8)
     learner.round()
     network = learner.model.policy
@@ -185,5 +190,6 @@ def test_a_trained_policys_continuous_action_turns_and_mirrors_with_the_map():
 
     mean, log_spread = np.split(scores(np.eye(2)), 2, axis=1)
     assert np.abs(mean).max() > 1e-3
-    for matrix in np.array([[[0, 1], [-1, 0]], [[1, 0], [0, -1]]]):
-        np.testing.assert_allclose(scores(matrix), np.hstack([mean @ matrix, log_spread @ np.abs(matrix)]), atol=1e-5)
+    for matrix, is_shared in (np.array([[0, 1], [-1, 0]]), True), (np.array([[1, 0], [0, -1]]), mirrored):
+        expected = np.hstack([mean @ matrix, log_spread @ np.abs(matrix)])
+        assert np.allclose(scores(matrix), expected, rtol=1e-7, atol=1e-5) == is_shared

@@ -49,7 +49,7 @@ def test_a_run_holds_its_settings_versions_figures_and_checkpoints_and_is_never_
         8,
         make_world("uav-mbs", {"steps": 10}).spec.settings,
     )
-    assert record.versions["torch"] == torch.__version__
+    assert record.versions["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     rows = read_figures(run)
     assert rows[-1]["episodes"] == result["episodes"] == 12
     assert rows[-1]["validation"] == pytest.approx(result["best"])

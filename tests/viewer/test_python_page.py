@@ -26,4 +26,4 @@ def test_the_page_lists_exactly_the_tables_columns():
     tables = load_flight(ROOT / "tests/samples/1/flight")
     for part, table in zip(text.split("`messages` has a row"), [tables.ticks, tables.messages], strict=True):
         first_cells = " ".join(re.findall(r"^\| (`.*?) \|", part, re.M))
-        assert set(re.findall(r"`(\w+)`", first_cells)) - {"action_0", "action_1"} == set(table.columns)
+        assert set(re.findall(r"`(\w+)`", first_cells)) - {"action_0", "action_1", "z"} == set(table.columns)

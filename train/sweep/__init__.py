@@ -9,8 +9,6 @@ from ..request import Request
 from . import cluster, report
 from .trials import Variants, comparison, grid, plan
 
-__all__ = ["COMPARISON", "run_sweep"]
-
 
 def run_sweep(
     request: Request,

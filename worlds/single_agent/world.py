@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     """Whether the goal has been reached, in a task that has one."""
 
 
-class Task(Protocol):
+class SingleAgentTask(Protocol):
     group: Group
     steps: int
     stretches_actions: bool
@@ -43,7 +43,7 @@ class TaskWorld(World):
         self,
         name: str,
         settings: Mapping[str, Any],
-        make_task: Callable[[], Task],
+        make_task: Callable[[], SingleAgentTask],
         guard: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
     ) -> None:
         """`guard` surrounds each use of a task."""
@@ -127,7 +127,7 @@ class TaskWorld(World):
         raise CoveyError(f"{self.spec.name} has no scripted baseline. Compare with `covey eval random`.")
 
 
-def _last_outcome(task: Task) -> Outcome:
+def _last_outcome(task: SingleAgentTask) -> Outcome:
     """Play a whole episode with the action zero, because some tasks report on their goal only at the end."""
     zero = np.zeros(action_size(task.group) if task.group.has_vector_action else ())
     task.reset(0)

@@ -179,4 +179,4 @@ def test_misuse_is_named(policy, shipped, observations, heard):
 @pytest.mark.slow
 def test_an_int8_policy_passes_its_vectors_and_sends_one_byte_for_each_number():
     policy = checked(stored("int8")[1])
-    assert len(policy.pilot().observe(np.ones(1613)).payload) == 32
+    assert len(policy.pilot().observe(np.ones(1613)).payload) == 32 + 1  # and the gain
