@@ -47,11 +47,12 @@ def score_in_benchmarl(experiment, episodes):
     """The mean agent's reward, in BenchMARL's own environment and with the seeds that Covey gives its episodes."""
     total = 0.0
     for episode in range(episodes):
-        make_env = experiment.task.get_env_fun(1, experiment.continuous_actions, episode_seed(0, episode), "cpu")
+        make_env = experiment.task.get_env_fun(1, experiment.continuous_actions, 0, "cpu")
         with set_exploration_type(ExplorationType.DETERMINISTIC):
             env = make_env()
             if experiment.model_config.is_rnn:
                 env = _add_rnn_transforms(lambda env=env: env, experiment.group_map, experiment.model_config)()
+            env.set_seed(episode_seed(0, episode))
             steps = env.rollout(experiment.max_steps, experiment.policy)
         total += steps["next", "agents", "reward"].sum(1).mean().item()
     return total / episodes

@@ -59,11 +59,11 @@ def test_hil_and_eval_agree_in_a_users_noisy_scenario():
 
 
 def test_a_copy_that_is_done_earns_and_sees_nothing_more():
-    world = make_world("vmas_scenarios:make_homing", {"wanted": True, "max_steps": 10}, agents=3)
+    world = make_world("vmas_scenarios:make_homing", {"wanted": True, "max_steps": 30}, agents=3)
     assert world.spec.groups[0].observation == (("position", 2), ("velocity", 2))
     world.reset_as_batch(0, range(16))
     push = np.full((16, 3, 2), 0.5)
-    for _ in range(9):
+    for _ in range(29):
         world.step(push)
     done = world.agent_status().terminated[:, 0].copy()
     seen = world.observe().copy()
@@ -71,7 +71,7 @@ def test_a_copy_that_is_done_earns_and_sees_nothing_more():
     assert done.any() and not done.all()
     assert not rewards[done].any() and rewards[~done].all()
     np.testing.assert_array_equal(world.observe()[done], seen[done])
-    assert ((world.scores()["steps"] < 10) == done).all()
+    assert ((world.scores()["steps"] < 30) == done).all()
 
 
 @pytest.mark.parametrize(

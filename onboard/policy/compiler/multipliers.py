@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from .cpu import Cpu
+from .layout import TILE_ROWS
 from .llvm_ir import FLOAT32, INT8, INT16, INT32, UINT8, DType, Value
 
 
@@ -21,6 +22,8 @@ class Multiplier(NamedTuple):
     """(the sums, the word in each of their lanes, the weights) -> the new sums."""
     largest_input: int | None = None
     """If it is given, a larger byte is taken as the sum of two."""
+    most_rows: int = TILE_ROWS
+    """How many rows' sums fit in the registers that this instruction leaves."""
 
     @property
     def depth(self) -> int:
@@ -37,7 +40,7 @@ def multiplier_for(inputs: DType, one_row: bool, cpu: Cpu) -> Multiplier:
     if cpu.has("avx512vnni") or cpu.has("avxvnni"):  # Just one factor is signed.
         return Multiplier(inputs, UINT8 if inputs == INT8 else INT8, INT32, _vnni_dot)
     if cpu.has("avx2") and inputs == UINT8 and not one_row:  # Up to 128, a pair of products cannot saturate.
-        return Multiplier(UINT8, INT8, INT32, _avx_bytes, largest_input=128)
+        return Multiplier(UINT8, INT8, INT32, _avx_bytes, largest_input=128, most_rows=TILE_ROWS - 1)
     if cpu.has("avx2"):  # This takes more instructions, but pairs are more often zero, so fewer weights are read.
         return Multiplier(INT16, INT8, INT32, _avx_pairs)
     return Multiplier(INT32, INT16, INT32, _widening_multiply_add)

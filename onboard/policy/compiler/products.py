@@ -13,7 +13,6 @@ import numpy as np
 from ..world_spec import Array
 from .cpu import CACHE_LINE_BYTES
 from .kernel import Kernel, Place
-from .layout import TILE_ROWS
 from .llvm_ir import FLOAT32, INT32, INT64, UINT8, Index, Value, Variable
 from .maths import minimum
 from .multipliers import multiplier_for
@@ -87,7 +86,7 @@ class _ProductWriter:
             inputs = concatenate([capped, inputs - capped], 1).stored()
             weights = np.concatenate([weights, weights])
         self._rows = inputs.shape[0]
-        self._tile_rows = min(self._rows, TILE_ROWS) if isinstance(self._rows, int) else TILE_ROWS
+        self._tile_rows = min(self._rows, multiplier.most_rows) if isinstance(self._rows, int) else multiplier.most_rows
         self._words = -(-len(weights) // multiplier.depth)
         padding = self._words * multiplier.depth - len(weights)
         self._inputs = pad(inputs.cast(multiplier.input_type), 1, 0, padding).stored()
@@ -127,11 +126,11 @@ class _ProductWriter:
             yield from kernel.pieces(self._rows, self._tile_rows)
             return
         rows = kernel.value(kernel.size(self._rows))
-        rows_left = rows % TILE_ROWS
+        rows_left = rows % self._tile_rows
         covered = rows - rows_left
-        for first_row in kernel.loop(0, covered, TILE_ROWS):
-            yield first_row, TILE_ROWS
-        for count in range(1, TILE_ROWS):
+        for first_row in kernel.loop(0, covered, self._tile_rows):
+            yield first_row, self._tile_rows
+        for count in range(1, self._tile_rows):
             with kernel.when(rows_left.equals(count)):
                 yield covered, count
 
