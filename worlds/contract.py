@@ -1,8 +1,8 @@
 """What the other packages may ask of a world."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,6 +119,10 @@ class TrainingHints:
     """Whether reflections share weights too. A policy that is its own mirror image can never learn to keep right."""
     other_teams: tuple[float, float] = OTHER_TEAMS
     """The range of the other team sizes that are trained on, as multiples of the world's own."""
+    other_settings: Mapping[str, Any] = field(default_factory=dict)
+    """The world's settings that differ for those teams."""
+    always_lossy: bool = False
+    """Whether every round of training, and validation too, loses messages. Otherwise half of the rounds do."""
 
 
 @runtime_checkable

@@ -1,6 +1,5 @@
 """MRF on HGRN, from fresh episodes. A world's reward parts are its shaping terms, and sums over actions are exact."""
 
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from ...worlds.contract import World
 from ..learners import sac
 from ..learners.distributions import Categorical
 from ..learners.experience import Experience
-from ..learners.fresh import FreshLearner
+from ..learners.fresh import FreshLearner, ResizedWorld
 from ..learners.losses import entropy, error_size
 from ..learners.model import Prediction
 from ..learners.objectives import LossTerms
@@ -20,7 +19,7 @@ from .pcgrad import pcgrad_sum
 
 
 class DiscreteFusion(FreshLearner):
-    def __init__(self, world: World, settings: Settings, resized_world: Callable[[int], World]) -> None:
+    def __init__(self, world: World, settings: Settings, resized_world: ResizedWorld) -> None:
         super().__init__(world, settings, resized_world)
         self._head_names = losses.head_names(world.shaping_names)
         self.progress.teacher_alphas = [settings.learner.alpha] * (len(self._head_names) - 1)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
+from ...worlds import SettingValues
 from ...worlds.contract import OTHER_TEAMS, World
 from ..settings import Settings
 from . import losses
@@ -16,10 +17,12 @@ EPSILON_START = 0.3
 EPSILON_END = 0.02
 LARGEST_OTHER_TEAM = 200
 
+ResizedWorld = Callable[[int, SettingValues], World]
+"""Makes the same world for another number of agents, with some settings on top."""
+
 
 class FreshLearner(SwarmLearner):
-    def __init__(self, world: World, settings: Settings, resized_world: Callable[[int], World]) -> None:
-        """`resized_world` makes the same world for another number of agents."""
+    def __init__(self, world: World, settings: Settings, resized_world: ResizedWorld) -> None:
         super().__init__(world, settings)
         self._resized_world = resized_world
 
@@ -63,10 +66,11 @@ class FreshLearner(SwarmLearner):
         if not replaced:
             return [(self.world, episodes)]
         least, most = self.hints.other_teams if self.hints else OTHER_TEAMS
+        other_settings = self.hints.other_settings if self.hints else None
         team_size = round(agents * math.exp(random.uniform(math.log(least), math.log(most))))
         team_size = min(max(team_size, len(self.world.spec.groups)), max(agents, LARGEST_OTHER_TEAM))
         other_episodes = max(1, round(replaced * agents / team_size))
-        return [(self.world, episodes - replaced), (self._resized_world(team_size), other_episodes)]
+        return [(self.world, episodes - replaced), (self._resized_world(team_size, other_settings), other_episodes)]
 
 
 def _starts(team: Experience, length: int) -> list[int]:

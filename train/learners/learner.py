@@ -51,7 +51,7 @@ class Learner(ABC):
 
     @abstractmethod
     def evaluate(self, seed: int, episodes: int) -> Scores:
-        """Each episode's scores on a clean radio, without exploring or learning."""
+        """Each validation episode's scores, without exploring or learning."""
 
     @abstractmethod
     def policy(self) -> tuple[Shape, float]:

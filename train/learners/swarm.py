@@ -34,6 +34,7 @@ class SwarmLearner(Learner):
         super().__init__(world, settings)
         self.hints = world.training_hints() if settings.network.aids and isinstance(world, HintedWorld) else None
         self.model = Model(settings, world.spec, self.hints, len(world.shaping_names)).to(self.device)
+        self._always_lossy = bool(self.hints and self.hints.always_lossy)
         symmetry = None
         if self.hints and settings.network.symmetry:
             symmetry = Symmetry(self.model, self.hints, world.spec.groups)
@@ -42,16 +43,11 @@ class SwarmLearner(Learner):
 
     def evaluate(self, seed: int, episodes: int) -> Scores:
         random = np.random.default_rng(seed)
+        radio = Radio(loss=self.settings.learner.loss / 2 if self._always_lossy else 0.0, seed=seed)
 
         def play_batch(numbers: range) -> None:
             with self._precision():
-                play(
-                    self.model,
-                    [Episodes(self.world, numbers, Radio(seed=seed))],
-                    self.hints,
-                    self.progress.alpha,
-                    random,
-                )
+                play(self.model, [Episodes(self.world, numbers, radio)], self.hints, self.progress.alpha, random)
 
         return self._score_in_batches(episodes, play_batch)
 
@@ -88,8 +84,8 @@ class SwarmLearner(Learner):
         episodes = []
         first = self.progress.episodes
         for world, count in counts:
-            loss = max(0.0, random.uniform(-1, 1)) * settings.learner.loss  # half of all rounds lose nothing
-            radio = Radio(loss=loss, seed=TRAINING_SEEDS + settings.run.seed)
+            share = max(0.0, random.uniform(0 if self._always_lossy else -1, 1))  # else half of all rounds lose nothing
+            radio = Radio(loss=share * settings.learner.loss, seed=TRAINING_SEEDS + settings.run.seed)
             episodes.append(Episodes(world, range(first, first + count), radio))
             first += count
         credit = settings.learner.credit and isinstance(self.world, HintedWorld)
