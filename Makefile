@@ -37,16 +37,22 @@ APT = $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive a
 system:
 	@dpkg -s $(SYSTEM) >/dev/null 2>&1 || { $(APT) $(SYSTEM); }
 
-# The onboard tests on JetPack 6's versions, then a flash of the real aarch64 payload under qemu. Needs micromamba.
+# The onboard tests on JetPack 6's versions. Then, under qemu, the compiler's tests and a flash of the real aarch64
+# payload. Needs micromamba.
 JETSON = $(abspath $(VENV))/jetson
+JETPACK_6 = 'numpy<2' 'onnxruntime==1.23.*' 'ml_dtypes>=0.5' hypothesis onnx psutil pytest pytest-timeout
+ARM_WHEELS = --python-version 3.10 --only-binary :all: $(foreach tag,2014 _2_27 _2_28,--platform manylinux$(tag)_aarch64)
+ARM_PYTHON = qemu-aarch64 -cpu cortex-a76 -L $(JETSON)/arm/aarch64-conda-linux-gnu/sysroot \
+	-E LD_LIBRARY_PATH=$(JETSON)/arm/lib -E PYTHONPATH=$(JETSON)/arm-packages $(JETSON)/arm/bin/python3.10
 test-jetson: $(VENV)/dev.stamp
 	test -d $(JETSON)/native || micromamba create -qy -p $(JETSON)/native -c conda-forge python=3.10 pip
 	test -d $(JETSON)/arm || micromamba create -qy -p $(JETSON)/arm -c conda-forge --platform linux-aarch64 \
 		python=3.10 sysroot_linux-aarch64=2.28 libstdcxx
-	$(JETSON)/native/bin/python -m pip install -qq --editable . 'numpy<2' 'onnxruntime==1.23.*' \
-		cuda-bindings==12.8.0 hypothesis msgpack onnx psutil pytest pytest-timeout
+	$(JETSON)/native/bin/python -m pip install -qq --editable . $(JETPACK_6) cuda-bindings==12.8.0 msgpack
+	$(JETSON)/native/bin/python -m pip install -qq --upgrade --target $(JETSON)/arm-packages $(ARM_WHEELS) . $(JETPACK_6)
 	$(BIN)/python tests/support/stored_policies.py $(JETSON)
 	COVEY_TEST_POLICIES=$(JETSON) $(JETSON)/native/bin/pytest tests/onboard
+	$(ARM_PYTHON) -m pytest --timeout 1800 tests/onboard/policy/compiler -k 'not bench_names and not crashes'
 	COVEY_TEST_AARCH64=$(JETSON)/arm $(BIN)/pytest tests/deploy/test_jetson.py -k qemu
 
 test-tensorrt: $(VENV)/dev.stamp
