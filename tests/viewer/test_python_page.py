@@ -16,7 +16,9 @@ def test_the_example_runs_as_a_plain_script_and_covey_adds_no_output(tmp_path):
     (code,) = blocks("docs/python.md", "python")
     (tmp_path / "example.py").write_text(code)
     from_importing_pyg = "ignore::FutureWarning:torch.jit._script"
-    done = subprocess.run([sys.executable, "-W", from_importing_pyg, "example.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-W", from_importing_pyg, "example.py"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("Wrote a.covey") and "CFE 0." in done.stdout and "Wrote mine.covey" in done.stdout
     assert len(load_flight(tmp_path / "flight").ticks) == 4 * 20

@@ -1,6 +1,5 @@
 """MRF on HGRN, from fresh episodes. A world's reward parts are its shaping terms, and sums over actions are exact."""
 
-
 import torch
 from torch import Tensor
 

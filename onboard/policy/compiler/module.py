@@ -170,7 +170,8 @@ class _EntryPointWriter:
             return frame_start + self._frame.ports[buffer.port].offset_bytes
         if buffer.content is not None and not buffer.steps:
             return self._weights_start + self._module.weights.offset(buffer)
-        first_copy = self._workspace_start + evaluate(self.workspace.offset(buffer), self._most_slots)
+        first_copy: Pointer = self._workspace_start + evaluate(self.workspace.offset(buffer), self._most_slots)
         if agent.place_in_tile == 0:
             return first_copy
-        return first_copy + agent.place_in_tile * evaluate(bytes_in_lines(buffer), self._most_slots)
+        offset_bytes: Index = agent.place_in_tile * evaluate(bytes_in_lines(buffer), self._most_slots)
+        return first_copy + offset_bytes
