@@ -21,10 +21,11 @@ test: $(VENV)/dev.stamp
 test-quick: $(VENV)/dev.stamp
 	$(PYTEST) $(QUICK)
 
-# The quick tests again, with each dependency at the lower bound that pyproject.toml gives it.
-LOWEST = $(VENV)/lowest
+# The quick tests again on Python 3.10, with each dependency at the lower bound that pyproject.toml gives it. Needs
+# micromamba.
+LOWEST = $(abspath $(VENV))/lowest
 test-lowest: $(VENV)/dev.stamp
-	$(PYTHON) -m venv $(LOWEST)
+	test -d $(LOWEST) || micromamba create -qy -p $(LOWEST) -c conda-forge python=3.10 pip
 	sed -nE '/^dependencies/,/^dev /p' pyproject.toml | grep -oE '"[^"]+>=[0-9.]+' | \
 		sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/python -m pip install -qq --constraint $(LOWEST)/bounds.txt --editable '.[$(EXTRAS)]'

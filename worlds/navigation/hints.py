@@ -45,7 +45,7 @@ def make_hints(settings: NavigationSettings) -> TrainingHints:
         bin_reach=BIN_REACH_M,
         mirrored=False,  # a crowd crosses a circle fastest as a roundabout
         other_teams=(2.5, 5.0),  # a larger team's crossing is much harder, and a smaller one's teaches nothing new
-        other_settings={"crossing": 0.5},
+        other_settings={"crossing": 0.4},
         always_lossy=True,  # most collisions follow a lost message
     )
 
