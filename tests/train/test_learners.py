@@ -1,5 +1,6 @@
 import math
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -143,15 +144,25 @@ def test_training_varies_the_team_and_the_radio():
     teams = set()
     settings = {"steps": 4}
 
-    def resize(agents):
+    def resize(agents, fixed):
         teams.add(agents)
-        return make_world("uav-mbs", settings, agents)
+        return make_world("uav-mbs", settings, agents, fixed)
 
     learner = FreshLearner(make_world("uav-mbs", settings), resolve({"width": 8, "worlds": 5}), resize)
     random = np.random.default_rng(0)
     rounds = [learner.collect(learner._episode_counts(random), 0, random) for _ in range(12)]
     assert min(teams) < 10 and max(teams) > 40
     assert {any((ages > 0).any() for ages in played.ages) for played in rounds} == {True, False}
+
+
+def test_hints_may_ask_for_loss_in_every_round_and_for_other_settings_in_other_teams():
+    resize = partial(make_world, "navigation", {"steps": 30})
+    learner = FreshLearner(resize(), resolve({"width": 8, "worlds": 4}, resize().spec), resize)
+    random = np.random.default_rng(0)
+    for _ in range(6):
+        (own, _), (other, _) = counts = learner._episode_counts(random)
+        assert (own.settings.crossing, other.settings.crossing) == (0.25, 0.4)
+        assert all((ages > 0).any() for ages in learner.collect(counts, 0, random).ages)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
