@@ -15,6 +15,7 @@ from covey.cli.main import main
 COMMANDS = ["train", "sweep", "export", "eval", "hil", "replay", "view", "explain", "bench", "deploy", "node", "keygen"]
 
 
+@pytest.mark.slow
 def test_the_shipped_policy_beats_the_paper_needs_its_radio_and_bears_loss():
     clean, deaf, lossy = (covey_json("eval", "--episodes", 60, "--loss", loss) for loss in (0, 1, 0.3))
     assert clean["cfe"] > 0.6 and 0.01 < clean["ci95"]["cfe"] < 0.05
@@ -22,6 +23,7 @@ def test_the_shipped_policy_beats_the_paper_needs_its_radio_and_bears_loss():
 
 
 @pytest.mark.parametrize(("agents", "episodes"), [(5, 96), (100, 4)])
+@pytest.mark.slow
 def test_the_shipped_policy_beats_scripted_with_other_teams(agents, episodes):
     ours, scripted = (
         covey_json("eval", name, "--agents", agents, "--episodes", episodes) for name in ("uav-mbs", "scripted")
@@ -29,11 +31,13 @@ def test_the_shipped_policy_beats_scripted_with_other_teams(agents, episodes):
     assert ours["cfe"] > scripted["cfe"] and ours["agents"] == agents
 
 
+@pytest.mark.slow
 def test_a_table_shows_scores_with_intervals():
     lines = covey("eval", "random", "--episodes", 20).stdout.splitlines()
     assert lines[1].split()[::2] == ["CFE", "±"] and len(lines) == 6
 
 
+@pytest.mark.slow
 def test_bench_times_every_stage_at_each_crowd_both_ways(shipped):
     report = covey_json("bench", "--ticks", 3, "--rate", 200)
     result = report["results"][0]
@@ -91,12 +95,14 @@ def test_help_has_an_example(command):
         ("train uav-mbs --out run --set steps=1000000", "Train on shorter episodes"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_message_and_writes_nothing(arguments, words, tmp_path):
     assert words in refusal(*arguments.split(), cwd=tmp_path)
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("command", ["eval", "hil"])
+@pytest.mark.slow
 def test_a_cut_off_policy_and_one_for_another_world_get_one_message(command, shipped, mixed_policy, tmp_path):
     other_view = replace(shipped.manifest.world, settings={"r_obs": 5})
     files = {
@@ -109,6 +115,7 @@ def test_a_cut_off_policy_and_one_for_another_world_get_one_message(command, shi
         assert words in refusal(command, tmp_path / "a.covey")
 
 
+@pytest.mark.slow
 def test_force_never_replaces_a_commands_own_input(tmp_path):
     shutil.copytree(ROOT / "tests/samples/1", tmp_path, dirs_exist_ok=True)
     for words in (
@@ -120,6 +127,7 @@ def test_force_never_replaces_a_commands_own_input(tmp_path):
     assert "is a checkpoint" in refusal("eval", "run/best.safetensors", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_a_command_quietly():
     process = start("eval", "random", "--episodes", 1, "--json", env=os.environ | {"PYTHONUNBUFFERED": ""})
     process.stdout.close()

@@ -45,6 +45,7 @@ ELSEWHERE = "docs/own-world.md", "docs/vmas.md", "docs/deploy.md"
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") and page not in ELSEWHERE])
+@pytest.mark.slow
 def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page in ("docs/export.md", "docs/policies.md"):
@@ -57,6 +58,7 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", ["docs/worlds.md", "docs/policies.md", "docs/formats.md", "docs/own-network.md"])
+@pytest.mark.slow
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "flight").mkdir()
     (tmp_path / "flight/agent-007").symlink_to(ROOT / "tests/samples/1/flight/agent-001")

@@ -15,6 +15,7 @@ def run(*command, **options):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_a_plain_install_from_a_wheel_and_from_a_git_url_flies_without_torch(tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "runs"))

@@ -14,6 +14,7 @@ def sample(request, tmp_path):
     return shutil.copytree(ROOT / "tests/samples" / request.param, tmp_path / "sample")
 
 
+@pytest.mark.slow
 def test_a_stored_policy_flight_and_fleet_open(sample):
     assert covey_json("replay", "flight", cwd=sample)["decisions"] == 8
     assert covey_json("view", "flight", cwd=sample)["window"] == [3, 6]
@@ -21,6 +22,7 @@ def test_a_stored_policy_flight_and_fleet_open(sample):
     assert read_fleet(sample / "fleet.toml").rate_hz == 10
 
 
+@pytest.mark.slow
 def test_a_stored_run_exports_to_the_policy_that_flew_and_goes_on(sample):
     covey_json("export", "run", "--out", "again.covey", cwd=sample)
     assert covey_json("replay", "flight", "--policy", "again.covey", cwd=sample)["changed"] == 0

@@ -13,6 +13,7 @@ FLIES = ONE + 'autopilot = "/dev/ttyTHS1:921600"\n'
 MAP = "[map]\norigin = [47, 8]\nsensor = true\n"
 
 
+@pytest.mark.slow
 def test_init_writes_a_file_that_reads_and_never_replaces_one(tmp_path):
     covey_json("deploy", "init", cwd=tmp_path)
     assert [vehicle.name for vehicle in read_fleet(tmp_path / "fleet.toml").vehicles] == ["uav1", "uav2"]

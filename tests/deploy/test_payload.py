@@ -47,6 +47,7 @@ def test_the_code_that_is_sent_is_all_of_onboard_and_nothing_else():
     assert all(name.startswith("covey/onboard/") and not name.endswith((".pyc", ".covey")) for name in sent)
 
 
+@pytest.mark.slow
 def test_every_library_that_onboard_imports_is_pinned():
     pinned = pins(jetson_platform(7))
     distributions = packages_distributions()

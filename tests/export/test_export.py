@@ -66,6 +66,7 @@ def authors_checkpoint(path, width, heads, skip, model="learned_model", inputs=1
         (1, 2, True, "learned_model", 0.25),
     ],
 )
+@pytest.mark.slow
 def test_the_authors_width_heads_and_skip_follow_from_the_shapes(tmp_path, width, heads, skip, model, temperature):
     trained = read_trained(authors_checkpoint(tmp_path / "a.ckpt", width, heads, skip, model))
     shape = trained.network.shape
@@ -93,6 +94,7 @@ def test_bad_checkpoints_get_one_message_and_run_no_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_export_refuses_stages_that_forget_their_state(random_policy, monkeypatch):
     def forgetful(network):
         *earlier, last = export_stages(network)[0]
@@ -111,6 +113,7 @@ def test_export_refuses_stages_that_forget_their_state(random_policy, monkeypatc
 @pytest.mark.parametrize(
     "variant", [*COMPARISON.values(), {"preset": "paper"}, {"preset": "paper", "algo": "ppo"}], ids=str
 )
+@pytest.mark.slow
 def test_every_learner_and_ablation_exports_and_flies(tmp_path, variant):
     small = {"width": 8, "head_width": 8, "episodes": 2, "validation": 1, "threads": 1}
     settings = train("uav-mbs", out=tmp_path, set={"agents": 2, "steps": 50, "size": 30}, **small | variant).settings

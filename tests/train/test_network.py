@@ -79,6 +79,7 @@ def new_learner(world, **settings):
 
 @pytest.mark.parametrize("new_world", [lambda: make_world("uav-mbs", {"steps": 12, "size": 60}), Mixed])
 @pytest.mark.parametrize("algo", ["soft-hgrn", "maac"])
+@pytest.mark.slow
 def test_a_window_gives_what_playing_step_by_step_gave_with_late_messages_too(new_world, algo):
     learner = new_learner(new_world(), algo=algo)
     learner.round()

@@ -167,6 +167,7 @@ def play_rounds(trainer, count):
     return rounds
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_before_any_validation_has_its_trained_weights_and_their_score(tmp_path):
     trainer = new_trainer(tmp_path / "run", minutes=30)
     rounds = trainer.rounds()

@@ -43,6 +43,7 @@ def test_a_factory_plays_the_same_as_an_object_and_by_name():
     assert evaluate("random", world=lambda: Keys(), episodes=4)["reward"] == by_name["reward"]
 
 
+@pytest.mark.slow
 def test_progress_rises_to_the_total_and_can_stop_the_evaluation():
     calls = []
     evaluate("random", episodes=30, set={"steps": 7}, progress=lambda *call: calls.append(call))

@@ -99,6 +99,7 @@ def test_pursuit_is_the_stock_game_with_a_wider_view():
     np.testing.assert_array_equal(ours[..., near], theirs.transpose(0, 2, 1))
 
 
+@pytest.mark.slow
 def test_a_predator_gains_1_for_a_hit_and_pays_for_each_attempt():
     world = started("pursuit")
     hits = 0
@@ -121,6 +122,7 @@ def test_the_frozen_prey_are_hit_less_than_half_as_often_as_random_prey(monkeypa
 
 
 @pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.slow
 def test_an_episode_is_the_same_alone_and_in_a_batch_and_hold_stays_put(name):
     alone = make_world(name)
     batch = make_world(name)

@@ -106,6 +106,7 @@ def test_a_broken_contract_is_named(fault, words):
         ("user_worlds:broken", "missing a required argument: 'fault'"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_name_is_refused_before_a_run_is_made(name, words, tmp_path):
     assert words in refusal("train", name, "--out", tmp_path / "run", cwd=ROOT / "tests/support")
     assert not (tmp_path / "run").exists()

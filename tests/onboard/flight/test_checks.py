@@ -184,6 +184,7 @@ def test_a_uav_that_is_blown_away_is_handed_to_its_autopilots_hold(bench):
 
 
 @pytest.mark.parametrize("kind", ["px4", "ardupilot"])
+@pytest.mark.slow
 def test_hard_turns_in_strong_gusts_are_not_taken_for_a_failure(kind):
     with contextlib.closing(Bench(kind, conditions=Conditions(0.3, 10, 0.5))) as bench:
         assert bench.start().done

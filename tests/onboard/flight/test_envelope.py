@@ -159,6 +159,7 @@ def test_the_same_uavs_collide_when_they_are_told_of_no_peer():
 
 
 @pytest.mark.parametrize("cut", [2, 3, 4, 5])
+@pytest.mark.slow
 def test_a_radio_that_dies_as_two_fly_head_on_stops_both(cut):
     frames, sent, _ = fly(ONE_LAYER, ring(2, 44), ram, hears=lambda random, tick: tick < cut, seconds=200)
     assert not frames.separation_breaches and np.abs(sent[-100:]).max() < 0.7

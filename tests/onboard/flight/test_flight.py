@@ -76,6 +76,7 @@ def test_a_restart_gives_the_nodes_own_reason():
     assert any("stood still" in cause or "switched to" in cause for cause in flight["restart_causes"])
 
 
+@pytest.mark.slow
 def test_what_cannot_fly_an_autopilot_is_refused():
     assert "Only a uav-mbs policy" in refusal("hil", "ctc", "--vehicle", "mavlink")
     assert "Add --vehicle mavlink" in refusal("hil", "--wind", 5)

@@ -200,6 +200,7 @@ def test_ports_are_read_as_the_onnx_package_reads_them(file, shipped):
 
 
 @given(changes=st.lists(st.tuples(st.integers(-200, 200), st.integers(0, 255)), min_size=1, max_size=3))
+@pytest.mark.slow
 def test_a_damaged_model_is_refused_or_still_passes_its_vectors(file, changes):
     model = bytearray(file.stages[0][1])
     for place, value in changes:

@@ -61,6 +61,7 @@ def tick(policy, pilot, vector, neighbours):
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "tensorrt-fp16"])
+@pytest.mark.slow
 def test_gpu_gives_the_cpus_scores_for_any_crowd(gpu, shipped, backend):
     policy = load_policy("uav-mbs", backend)
     on_gpu = policy.pilot()
@@ -120,6 +121,7 @@ def test_gpu_runs_groups_and_networks_with_no_gru_or_exchange(gpu, mixed_policy)
         assert not any(pilot.save().memory)
 
 
+@pytest.mark.slow
 def test_the_state_stays_on_the_device_and_a_tick_allocates_nothing(trt, shipped):
     pilot = load_policy("uav-mbs", "tensorrt").pilot()
     gc.collect()  # the self-test's pilot

@@ -150,6 +150,7 @@ def test_a_policy_for_another_world_and_a_folder_that_is_no_flight_are_refused(f
     assert "will not write over it" in refusal("hil", "--out", flight)
 
 
+@pytest.mark.slow
 def test_disk_use_is_bounded_and_what_is_left_replays(flight, shipped):
     folder = rerecord(flight, 0, shipped, limit_bytes=32_000)
     assert sum(path.stat().st_size for path in segments(folder)) < 36_000 and segments(folder)[0].stem != "000000"
@@ -157,6 +158,7 @@ def test_disk_use_is_bounded_and_what_is_left_replays(flight, shipped):
     assert found.first is None and 5 < found.decisions[0] < 60 and found.decisions[0] != 30
 
 
+@pytest.mark.slow
 def test_a_segment_cut_anywhere_reads_as_far_as_it_is_whole_and_a_changed_one_is_named(flight, shipped):
     folder = rerecord(flight, 0, shipped)
     (path,) = segments(folder)
@@ -224,6 +226,7 @@ def test_a_disk_that_takes_no_more_does_not_stop_the_flight(tmp_path):
     assert not list(tmp_path.glob("agent-*/*"))
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_in_a_finished_segments_framing_loses_a_tick_silently(flight, shipped):
     folder = rerecord(flight, 0, shipped)
     (path,) = segments(folder)

@@ -150,6 +150,7 @@ def test_exp_and_tanh_are_good_to_a_few_bits_over_their_whole_range(operator, ex
 
 @pytest.mark.parametrize("features", ["", "+avx", "+avx512bw"], ids=["4 lanes", "8 lanes", "16 lanes"])
 @pytest.mark.parametrize("operator", PRODUCTS)
+@pytest.mark.slow
 def test_products_give_the_same_bits_in_panels_for_any_cpu(operator, features):
     """The code is laid out for another CPU's registers, and LLVM fits it to this one's."""
     for model, data in list(examples(operator))[:5]:
