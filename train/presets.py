@@ -59,12 +59,11 @@ BUILT_IN_WORLDS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "navigation": {
         "fast": {
-            "minutes": 0,
-            "episodes": 4800,
+            "minutes": 9.5,
             "exchanges": 1,
             "heads": 1,
             "note": 16,
-            "worlds": 64,
+            "worlds": 48,
             "validation": 128,
             "other_teams": 0.75,
             "loss": 0.6,
@@ -72,8 +71,8 @@ BUILT_IN_WORLDS: dict[str, dict[str, dict[str, Any]]] = {
             "sequence": 10,
             "gamma": 0.98,
             "reward_scale": 0.3,
-            "entropy": 0.55,
-            "final_entropy": 0.05,
+            "entropy": 0.85,
+            "final_entropy": 0.65,  # with less exploration the gradient is mostly noise, and a longer run gets worse
         },
         "paper": {},
     },

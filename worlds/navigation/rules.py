@@ -21,7 +21,7 @@ REWARD_NAMES = ("progress", "arrival", "proximity")
 PROGRESS, ARRIVAL, PROXIMITY = range(len(REWARD_NAMES))
 ARRIVAL_REWARD = 0.15
 """For each step at the goal. Progress pays 1 for each metre."""
-COLLISION_COST = 1.5
+COLLISION_COST = 2.0
 """For each step within COLLISION_M of another UAV."""
 CAUTION_M = 0.5
 CAUTION_COST = 0.2
