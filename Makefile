@@ -72,12 +72,12 @@ lint: $(VENV)/dev.stamp
 
 PACKAGES = onboard worlds train export sim_bridge deploy viewer cli
 
-BENCHMARKS = pilot world fusion swarm paper scaling viewer flash real_time endurance
+BENCHMARKS = pilot world fusion swarm paper scaling export own_world vmas_training viewer flash real_time endurance
 bench: $(VENV)/dev.stamp
 	for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py || exit; done
 
 results: $(VENV)/dev.stamp
-	$(MAKE) bench BENCHMARKS="scores other_worlds mavlink"
+	$(MAKE) bench BENCHMARKS="scores navigation other_worlds mavlink"
 
 animation: $(VENV)/dev.stamp
 	$(BIN)/python docs/animation.py

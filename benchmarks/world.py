@@ -1,4 +1,4 @@
-"""Steps on one core, in the middle of scripted episodes: 48 UAV-MBS worlds at once, and 4 of each other.
+"""Steps on one core, in the middle of scripted episodes: 48 UAV-MBS or navigation worlds at once, and 4 of each other.
 
 python benchmarks/world.py
 """
@@ -38,6 +38,10 @@ for agents in 20, 200:
     }
     for name, after_step in cases.items():
         print(f"{agents} UAVs, {name}: {step_us(world, after_step, UAV_MBS_COPIES):.1f} µs")
+
+navigation = make_world("navigation")
+micros = step_us(navigation, [navigation.observe, navigation.neighbours], UAV_MBS_COPIES)
+print(f"navigation, 8 agents, with observations and neighbours: {micros:.1f} µs")
 
 for name in "surviving", "ctc", "pursuit":
     for scale in 1, 10:

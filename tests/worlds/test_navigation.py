@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey.onboard import CoveyError
+from covey.sim_bridge import evaluate
 from covey.worlds import make_world, world_settings
 from covey.worlds.contract import episode_random
 from covey.worlds.navigation.start import Start, draw_start
@@ -139,3 +140,11 @@ def test_flying_straight_arrives_but_collides():
 def test_actions_of_another_shape_or_nan_are_refused(actions):
     with pytest.raises(ValueError, match="finite velocities"):
         placed([(1, 1), (2, 2)]).step(actions)
+
+
+@pytest.mark.slow
+def test_the_shipped_policy_avoids_others_by_its_radio():
+    lossy = evaluate("navigation", episodes=300, loss=0.3)
+    assert lossy["arrived"] >= 0.98
+    assert lossy["collided"] <= 0.03  # 300 episodes measure it to within 0.008
+    assert evaluate("navigation", episodes=50, loss=1)["collided"] > 0.3
