@@ -2,8 +2,8 @@
 
     sudo .venv/bin/python benchmarks/packet_loss.py [PART ...] [--episodes N]
 
-The parts are scores, airtime, autopilots, outage, hold and flood, and all run by default. It needs Linux, iproute2 and
-nftables. No packet leaves the namespaces that it makes.
+The parts are scores, jitter, airtime, autopilots, outage, hold and flood, and all run by default. It needs Linux,
+iproute2 and nftables. No packet leaves the namespaces that it makes.
 """
 
 import argparse
@@ -95,28 +95,37 @@ def fly_swarms(worlds, episodes, on_tick=lambda ticks: None):
         return list(pool.map(fly, range(len(worlds))))
 
 
-def scores(options):
+def compare_with_model(title, loss, swarms, episodes):
+    network.set_loss(loss)
+    flights = fly_swarms([new_world() for _ in range(swarms)], episodes)
+    flown = np.concatenate([flight.scores["cfe"] for flight in flights])
     policy = load_policy(POLICY)
-    for loss, most_delay_s in (0.3, 0), (0.5, 0), (0.3, 0.04):
-        network.set_loss(loss)
-        with network.jitter(most_delay_s, HOSTS) if most_delay_s else contextlib.nullcontext():
-            flights = fly_swarms([new_world() for _ in range(SWARMS)], options.episodes)
-        flown = np.concatenate([flight.scores["cfe"] for flight in flights])
-        radios = [Radio(loss=loss, seed=seed) for seed in range(SWARMS)]
-        modelled = np.concatenate([play_episodes(policy, new_world, options.episodes, it)["cfe"] for it in radios])
-        margin = 1.96 * np.std(flown - modelled, ddof=1) / np.sqrt(len(flown)) / modelled.mean()
-        totals = {
-            name: sum(getattr(flight.health, name) for flight in flights)
-            for name in ("ticks", "messages_used", "messages_fresh", "missed_deadlines")
-        }
-        print(
-            f"{loss:.0%} loss{', delays of 20 ± 20 ms' if most_delay_s else ''}, {len(flown)} episodes: "
-            f"CFE {flown.mean():.4f}, {flown.mean() / modelled.mean():.1%} ± {margin:.1%} of the radio model's "
-            f"{modelled.mean():.4f}; {totals['messages_used'] / totals['ticks']:.2f} messages used a tick, "
-            f"{totals['messages_fresh'] / totals['messages_used']:.0%} fresh, "
-            f"{totals['missed_deadlines']} of {totals['ticks']:,} deadlines missed",
-            flush=True,
-        )
+    radios = [Radio(loss=loss, seed=seed) for seed in range(swarms)]
+    modelled = np.concatenate([play_episodes(policy, new_world, episodes, radio)["cfe"] for radio in radios])
+    margin = 1.96 * np.std(flown - modelled, ddof=1) / np.sqrt(len(flown)) / modelled.mean()
+    totals = {
+        name: sum(getattr(flight.health, name) for flight in flights)
+        for name in ("ticks", "messages_used", "messages_fresh", "missed_deadlines")
+    }
+    print(
+        f"{title}, {len(flown)} episodes: "
+        f"CFE {flown.mean():.4f}, {flown.mean() / modelled.mean():.1%} ± {margin:.1%} of the radio model's "
+        f"{modelled.mean():.4f}; {totals['messages_used'] / totals['ticks']:.2f} messages used a tick, "
+        f"{totals['messages_fresh'] / max(1, totals['messages_used']):.0%} fresh, "
+        f"{totals['missed_deadlines']} of {totals['ticks']:,} deadlines missed",
+        flush=True,
+    )
+
+
+def scores(options):
+    for loss in 0.3, 0.5:
+        compare_with_model(f"{loss:.0%} loss", loss, SWARMS, options.episodes)
+
+
+def jitter(options):
+    """One swarm flies, because every packet goes through a delay line in Python, which shares the cores."""
+    with network.jitter(most_delay_s=0.04, hosts=AGENTS):
+        compare_with_model("30% loss, delays of 20 ± 20 ms", 0.3, swarms=1, episodes=2 * options.episodes)
 
 
 class TrafficMeter:
@@ -279,7 +288,7 @@ def flood(options):
         )
 
 
-PARTS = {part.__name__: part for part in (scores, airtime, autopilots, outage, hold, flood)}
+PARTS = {part.__name__: part for part in (scores, jitter, airtime, autopilots, outage, hold, flood)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
