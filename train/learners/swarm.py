@@ -84,8 +84,7 @@ class SwarmLearner(Learner):
         episodes = []
         first = self.progress.episodes
         for world, count in counts:
-            share = max(0.0, random.uniform(0 if self._always_lossy else -1, 1))  # else half of all rounds lose nothing
-            radio = Radio(loss=share * settings.learner.loss, seed=TRAINING_SEEDS + settings.run.seed)
+            radio = Radio(loss=self._draw_loss(random), seed=TRAINING_SEEDS + settings.run.seed)
             episodes.append(Episodes(world, range(first, first + count), radio))
             first += count
         credit = settings.learner.credit and isinstance(self.world, HintedWorld)
@@ -95,6 +94,13 @@ class SwarmLearner(Learner):
             return play(
                 self.model, episodes, self.hints, alpha, random, epsilon=epsilon, credit=credit, shaping=shaping
             )
+
+    def _draw_loss(self, random: np.random.Generator) -> float:
+        """The share of messages that the radio model loses in one round."""
+        most = self.settings.learner.loss
+        if self._always_lossy:
+            return most * random.uniform(0, 1)
+        return most * max(0.0, random.uniform(-1, 1))  # half of all rounds lose nothing
 
     def _measure_inputs(self, experience: Experience) -> None:
         inputs = experience["inputs"]
